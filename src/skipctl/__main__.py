@@ -1,0 +1,3 @@
+from skipctl.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""The command line. A command's module is imported only when it runs, to keep start-up quick."""
+
+from __future__ import annotations
+
+import importlib
+
+import click
+
+from skipctl import __version__
+from skipctl.cli.handler import run_guarded
+
+COMMANDS = {
+    "init": "Start a database.",
+    "detect": "Show this machine's facts, and the source of each.",
+    "list": "List known issues.",
+    "explain": "Show the decision for a test, and why.",
+    "collect": "Write an inventory of the tests that exist.",
+    "verify": "Re-run what the rules hide here, and write the evidence.",
+    "schema": "Print the JSON Schema.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            from skipctl.errors import unknown_word
+
+            raise click.UsageError(unknown_word("command", cmd_name, COMMANDS), ctx)
+        command: click.Command = importlib.import_module(f"skipctl.cli.{cmd_name}_command").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    "skipctl",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="skipctl %(version)s")
+def group() -> None:
+    """Manage the known issues of a test suite that runs on many GPUs.
+
+    \b
+    Examples:
+      skipctl init
+      pytest --skipctl-db skiplists
+      skipctl verify -o evidence.json
+
+    Exit status: 0 fine, 1 findings, 2 bad usage or input.
+    """
+
+
+def main() -> None:
+    raise SystemExit(run_guarded(group))

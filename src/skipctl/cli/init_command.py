@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.output import inform, print_json, say
+from skipctl.database import emit, layout
+from skipctl.database.compiled import Catalog
+from skipctl.errors import display_path
+from skipctl.machine.platforms import UNKNOWN_GPU
+from skipctl.machine.resolve import Questions, this_machine
+from skipctl.writing import write_atomically
+
+_TEMPLATE = """\
+# Every other YAML file in this folder is one known issue.
+version: 1
+
+# Words that CI gives a machine with SKIPCTL_TAG, such as lts and rolling.
+{tags}
+# The machines that CI really has. A test leaves a rule once it is fixed on all that it covers.
+{targets}
+verify:
+  paths: {paths}  # the test suite, from this folder's parent
+  repeat: 3
+  flaky_repeat: 20
+  timeout: 600
+"""
+
+
+@click.command("init")
+@options.database_option
+@options.machine_options
+@options.format_option()
+def command(
+    databases: options.Databases, choice: options.MachineChoice, output_format: str
+) -> None:
+    """Start a database, with this machine as its first target.
+
+    \b
+    Examples:
+      skipctl init
+      skipctl init --db test/skiplists --platform bmg --tag rolling
+    """
+    folder = databases.folder() if databases.named else Path(layout.DEFAULT_FOLDER)
+    path = folder / layout.CONFIG_FILE
+    is_new = not (folder.is_dir() and any(layout.is_config(name) for name in os.listdir(folder)))
+    if is_new:
+        write_atomically(path, _configuration(folder, choice))
+    if output_format == "json":
+        print_json({"config": display_path(path), "created": is_new})
+    elif is_new:
+        say(f"Wrote {display_path(path)}. Next:")
+        say(f"  skipctl add --title TITLE --test ID --db {display_path(folder)}")
+        say(f"  pytest --skipctl-db {display_path(folder)}")
+    else:
+        inform(f"{display_path(folder)} already has a configuration, which is left as it is.")
+
+
+def _configuration(folder: Path, choice: options.MachineChoice) -> str:
+    overrides = choice.overrides.with_environment(os.environ)
+    tags = [tag.lower() for tag in overrides.tags]
+    machine = this_machine(Catalog([]).table, tags, overrides, Questions(device=True), os.environ)
+    platform = machine.pci_id if machine.platform == UNKNOWN_GPU else machine.platform
+    target = {
+        "platform": platform or machine.backend,
+        "os": machine.os,
+        **({"tags": tags} if tags else {}),
+    }
+    paths = [name for name in ("tests", "test") if (folder.parent / name).is_dir()]
+    return _TEMPLATE.format(
+        tags=emit.document({"tags": tags}),
+        targets=emit.document(
+            {"targets": {"-".join([str(platform), str(machine.os), *tags]): target}}
+        ),
+        paths=emit.inline(paths),
+    )

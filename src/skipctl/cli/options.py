@@ -1,0 +1,178 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skipctl.database import layout
+from skipctl.database.cache import open_catalog
+from skipctl.database.compiled import Catalog
+from skipctl.errors import SkipctlError, unknown_word
+from skipctl.machine.facts import Machine
+from skipctl.machine.resolve import Overrides, apply_overrides
+
+if TYPE_CHECKING:
+    from skipctl.database.loading import Database
+
+Function = Callable[..., Any]
+
+PATH = click.Path(path_type=Path, allow_dash=True)
+
+
+def words(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    """Return the type of an option that takes one word or several, separated by commas."""
+
+    def read(text: str) -> list[str]:
+        given = [word.strip().lower() for word in text.split(",")]
+        for word in given:
+            if word not in choices:
+                raise ValueError(unknown_word("word", word, choices))
+        return given
+
+    return read
+
+
+@dataclass(frozen=True)
+class Databases:
+    """The databases that the user named, if any."""
+
+    named: Sequence[Path]
+
+    def folders(self) -> list[Path]:
+        found = list(self.named) or list(filter(None, [layout.nearest_database(Path.cwd())]))
+        if not found:
+            raise SkipctlError(
+                "no skiplists/ folder here or above; give --db DIR, or start one with "
+                "`skipctl init`"
+            )
+        return found
+
+    def exist(self) -> bool:
+        return bool(self.named or layout.nearest_database(Path.cwd()))
+
+    def catalog(self) -> Catalog:
+        return open_catalog(self.folders())
+
+    def folder(self) -> Path:
+        first, *others = self.folders()
+        if others:
+            raise SkipctlError("this command works on one database; name it with one --db")
+        return first
+
+    def load(self) -> Database:
+        from skipctl.database.loading import load_database
+
+        return load_database(self.folder())
+
+    def load_or_start(self) -> Database:
+        """A database that does not exist yet is empty, until something is written to it."""
+        from skipctl.database.loading import load_database
+
+        folder = self.folder() if self.exist() else Path(layout.DEFAULT_FOLDER)
+        return load_database(folder, None if folder.exists() else {})
+
+
+def database_option(function: Function) -> Function:
+    def wrap(
+        _context: click.Context, _parameter: click.Parameter, given: Sequence[Path]
+    ) -> Databases:
+        return Databases(
+            given or [Path(f) for f in layout.split_folders(os.getenv("SKIPCTL_DB", ""))]
+        )
+
+    text = "The database (default: SKIPCTL_DB, else the nearest skiplists/ upward)."
+    return click.option(
+        "--db", "databases", type=PATH, metavar="DIR", multiple=True, callback=wrap, help=text
+    )(function)
+
+
+def format_option(*others: str) -> Callable[[Function], Function]:
+    choice = click.Choice(["text", "json", *others], case_sensitive=False)
+    return click.option(
+        "--format", "output_format", type=choice, default="text", help="How to print the result."
+    )
+
+
+def inventory_option(function: Function) -> Function:
+    text = "The tests that exist: from `skipctl collect`, or plain ids."
+    return click.option("--inventory", type=PATH, metavar="FILE", help=text)(function)
+
+
+def output_option(text: str, *, required: bool = False) -> Callable[[Function], Function]:
+    return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=text)
+
+
+@dataclass(frozen=True)
+class MachineChoice:
+    overrides: Overrides
+    target: str | None
+
+    @property
+    def is_given(self) -> bool:
+        return self.target is not None or self.overrides != Overrides()
+
+    def resolve(self, catalog: Catalog) -> Machine:
+        if self.target is None:
+            return catalog.this_machine(self.overrides.with_environment(os.environ), os.environ)
+        return apply_overrides(
+            catalog.target(self.target), self.overrides.with_environment({}), catalog.tags
+        )
+
+    def as_overrides(self, catalog: Catalog) -> Overrides:
+        """Treat a target as a claim about this machine, for commands that really run tests."""
+        if self.target is None:
+            return self.overrides.with_environment(os.environ)
+        target = self.resolve(catalog)
+        return replace(
+            self.overrides.with_environment({}),
+            platform=target.pci_id or target.platform,
+            os=target.os,
+            driver=[f"{scale}={version}" for scale, version in target.driver.items()],
+            tags=sorted(target.tags),
+            packages=[f"{name}={version or ''}" for name, version in target.packages.items()],
+        )
+
+
+_MACHINE_OPTIONS = (
+    click.option(
+        "--platform", metavar="NAME", help="A platform, alias or PCI id, instead of detection."
+    ),
+    click.option("--os", "system", metavar="NAME", help="linux, windows or macos."),
+    click.option("--driver", metavar="[SCALE=]VERSION", multiple=True, help="The driver version."),
+    click.option("--tag", metavar="TAG", multiple=True, help="A tag of the machine, such as lts."),
+    click.option("--package", metavar="NAME=VERSION", multiple=True, help="A package's version."),
+    click.option("--device", metavar="BACKEND[:INDEX]", help="Choose among several GPUs."),
+    click.option("--target", metavar="NAME", help="A machine from the configuration."),
+)
+
+
+def machine_options(function: Function) -> Function:
+    @functools.wraps(function)
+    def with_choice(**given: Any) -> Any:
+        names = ("platform", "system", "driver", "tag", "package", "device")
+        overrides = Overrides(*(given.pop(name) for name in names))
+        return function(choice=MachineChoice(overrides, given.pop("target")), **given)
+
+    for option in reversed(_MACHINE_OPTIONS):
+        option(with_choice)
+    return with_choice
+
+
+class PassesArgumentsOn(click.Command):
+    """Gives the command what follows `--` as `pytest_arguments`, apart from its own arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["pytest_arguments"] = args[split + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST ARGS]"]

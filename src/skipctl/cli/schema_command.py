@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.output import print_json
+from skipctl.database.schema import json_schema
+
+
+@click.command("schema")
+@click.argument("kind", type=click.Choice(["issue", "config"]), default="issue")
+@options.database_option
+@options.format_option()
+def command(kind: str, **_unused: object) -> None:
+    """Print the JSON Schema of a known issue, or of skipctl.yaml.
+
+    \b
+    Examples:
+      skipctl schema > issue.schema.json
+      skipctl schema config
+    """
+    print_json(json_schema(kind))

@@ -1,0 +1,249 @@
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skipctl.cli import handler, options
+from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
+from skipctl.cli.progress import ProgressDisplay
+from skipctl.database.inventory import read_inventory
+from skipctl.database.loading import Database
+from skipctl.errors import SkipctlError
+from skipctl.machine.facts import Machine
+from skipctl.matching.rules import KINDS
+from skipctl.matching.signatures import headline
+from skipctl.text import shorten
+from skipctl.verify import run
+from skipctl.verify.advice import advise
+from skipctl.verify.evidence import VERDICTS, Evidence, Result, read_evidence
+from skipctl.verify.identity import verifying_machine
+from skipctl.verify.selection import choose_rules
+from skipctl.verify.supervisor import StopSignal
+from skipctl.writing import check_writable
+
+_TESTS_SHOWN = 20
+_SECONDS_PER = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError("write it like 2/8, counting from 1")
+    return int(found[1]), int(found[2])
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smh]?)", text.lower())
+    if not found or not float(found[1]):
+        raise ValueError("write it like 90s, 45m or 2h")
+    return float(found[1]) * _SECONDS_PER[found[2]]
+
+
+def _devices(text: str) -> list[int]:
+    if not re.fullmatch(r"\d{1,3}(, ?\d{1,3})*", text):
+        raise ValueError("write it like 0,1")
+    return list(dict.fromkeys(map(int, text.split(","))))
+
+
+@click.command("verify", cls=options.PassesArgumentsOn)
+@click.argument("issues", metavar="[ISSUE]...", nargs=-1)
+@options.database_option
+@options.output_option("Write the evidence here, as it comes in.")
+@click.option(
+    "--kind",
+    type=options.words(KINDS),
+    metavar="KIND",
+    multiple=True,
+    help=f"Only these: {', '.join(KINDS)}.",
+)
+@click.option("--closed", is_flag=True, help="Only issues whose tickets are closed (see sync).")
+@click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test.")
+@click.option(
+    "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of an unsteady test."
+)
+@click.option("--timeout", type=_seconds, metavar="TIME", help="For one run of one test.")
+@click.option("--isolate", is_flag=True, help="Give every run a process of its own.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Children at once (default: one per device).",
+)
+@click.option("--devices", type=_devices, metavar="0,1", help="Give each child one of these GPUs.")
+@click.option("--shard", type=_shard, metavar="I/N", help="Run the Ith of N even parts.")
+@click.option(
+    "--budget",
+    "--time-budget",
+    type=_seconds,
+    metavar="TIME",
+    help="Stop after this long, as in 45m.",
+)
+@click.option("--resume", is_flag=True, help="Keep the finished results that are in -o FILE.")
+@click.option(
+    "--if-changed",
+    type=options.PATH,
+    metavar="EVIDENCE",
+    help="Run only if the driver, packages or rules differ from that run's.",
+)
+@click.option(
+    "--fail-on",
+    type=options.words(VERDICTS),
+    metavar="VERDICT",
+    multiple=True,
+    help=f"Exit 1 on: {', '.join(VERDICTS)}.",
+)
+@click.option(
+    "--machine-name", metavar="NAME", help="Tell this machine from others with the same facts."
+)
+@options.inventory_option
+@options.machine_options
+@options.format_option()
+def command(
+    databases: options.Databases, choice: options.MachineChoice, output_format: str, **given: Any
+) -> int:
+    """Re-run what the rules hide here with the rules off, and say what can go.
+
+    Exits 0 whatever the verdicts, unless --fail-on names one or the GPU breaks. Issues of the kind
+    `unsupported` run only when named, or with --kind unsupported.
+
+    \b
+    Examples:
+      skipctl verify -o evidence.json
+      skipctl verify fp64-on-arc --repeat 5 -- -k float16
+      skipctl verify --devices 0,1 --shard 2/8 --budget 2h --resume -o shard-2.json
+    """
+    output: Path | None = given["output"]
+    if given["resume"] and not output:
+        raise click.UsageError("--resume needs -o FILE, the evidence to go on with")
+    if output:
+        check_writable(output)
+    database = databases.load()
+    verification, machine = _prepare(database, choice, given)
+    evidence = _unchanged(verification, given["if_changed"])
+    if evidence:
+        inform(f"Nothing to do: the driver, packages and rules are those of {given['if_changed']}")
+    else:
+        if given["resume"] and output and output.exists():
+            _resume(verification, output)
+        with _stopping_on_signals(verification.stop), ProgressDisplay() as progress:
+            evidence = verification.run(progress)
+        if output_format == "text":
+            _print_advice(database, machine, evidence, output)
+    if output_format == "json":
+        print_json(evidence.to_json())
+    if evidence.stopped:
+        inform(f"Stopped early: {evidence.stopped}")
+    if evidence.stopped == run.INTERRUPTED:
+        return handler.INTERRUPTED
+    failing = {verdict for verdicts in given["fail_on"] for verdict in verdicts}
+    is_failure = verification.is_gpu_broken or any(r.verdict in failing for r in evidence.results)
+    return handler.FINDINGS if is_failure else 0
+
+
+def _prepare(
+    database: Database, choice: options.MachineChoice, given: dict[str, Any]
+) -> tuple[run.Verification, Machine]:
+    catalog, settings = database.catalog, database.config.verify
+    for name in ("repeat", "flaky_repeat", "timeout"):
+        setattr(settings, name, given[name] or getattr(settings, name))
+    kinds = [kind for words in given["kind"] for kind in words]
+    rules = choose_rules(database, given["issues"], kinds, closed=given["closed"])
+    overrides = choice.as_overrides(catalog)
+    devices = given["devices"] or []
+    mode = catalog.target(choice.target).env if choice.target else {}
+    environ = {**os.environ, **settings.env, **mode}
+    machine, has_gpu = verifying_machine(catalog, overrides, environ, devices)
+    warn(machine.warnings)
+    listed = read_inventory(given["inventory"], catalog.base) if given["inventory"] else {}
+    chosen = run.Options(
+        pytest_arguments=given["pytest_arguments"],
+        output=given["output"],
+        jobs=given["jobs"] or len(devices) or 1,
+        device=overrides.device,
+        devices=devices,
+        shard=given["shard"],
+        budget=given["budget"],
+        isolate=given["isolate"],
+        machine_name=given["machine_name"],
+        other_work=list(listed.values()),
+    )
+    return run.Verification(database, machine, rules, chosen, has_gpu=has_gpu), machine
+
+
+def _unchanged(verification: run.Verification, path: Path | None) -> Evidence | None:
+    if path is None or not path.exists():
+        return None
+    earlier = read_evidence(path)
+    changes = verification.differences(earlier)
+    changes += ["rules"] * (earlier.rules_hash != verification.header.rules_hash)
+    if changes or earlier.stopped:
+        inform(f"Differs from {path}: {', '.join(changes) or 'that run did not finish'}")
+        return None
+    return verification.header
+
+
+def _resume(verification: run.Verification, path: Path) -> None:
+    earlier = read_evidence(path)
+    changes = verification.differences(earlier) + ["commit"] * (
+        earlier.commit != verification.header.commit
+    )
+    if changes:
+        raise SkipctlError(
+            f"cannot resume, as that run differs in: {', '.join(changes)}; start anew "
+            f"without --resume",
+            path,
+        )
+    verification.resume_from(earlier)
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(stop: StopSignal) -> Iterator[None]:
+    """Ctrl-C and a cancelled CI job end the children first, and the evidence is still written."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    previous = [signal.signal(number, lambda *_: stop.set(run.INTERRUPTED)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, earlier in zip(numbers, previous, strict=True):
+            signal.signal(number, earlier)
+
+
+def _detail(result: Result) -> str:
+    errors = [headline(attempt.error) for attempt in result.runs if attempt.is_failure]
+    detail = result.note or (errors[0] if errors else "")
+    return f"{result.verdict}: {result.test}" + (f" ({shorten(detail, 120)})" if detail else "")
+
+
+def _print_advice(
+    database: Database, machine: Machine, evidence: Evidence, output: Path | None
+) -> None:
+    advice = advise(database.issues, evidence, database.catalog.matcher(machine))
+    if not advice:
+        say("No result." if evidence.stopped else "No chosen rule hides a test on this machine.")
+        return
+    verdicts = [verdict for verdict in VERDICTS if any(entry.counts[verdict] for entry in advice)]
+    say()
+    print_table(
+        ("known issue", *verdicts, "what to do"),
+        [(a.issue.id, *(a.counts[v] or "" for v in verdicts), "; ".join(a.steps)) for a in advice],
+    )
+    for entry in advice:
+        if entry.notable:
+            say()
+            say(f"{entry.issue.id}: {entry.issue.title}", bold=True)
+            say_some([_detail(result) for result in entry.notable], _TESTS_SHOWN)
+    if any(entry.counts["fixed"] for entry in advice):
+        say()
+        evidence_name = output or "EVIDENCE (write it with -o)"
+        say(
+            f"This is proof for {machine.describe()} only. For the edits: skipctl prune "
+            f"{evidence_name}"
+        )

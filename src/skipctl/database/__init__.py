@@ -1,0 +1,1 @@
+"""The YAML database: loading, validation, the compiled cache, and edits."""

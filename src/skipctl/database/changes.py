@@ -1,0 +1,155 @@
+"""A set of edits to a database: checked together, shown as a diff, and written all or none."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import hashlib
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from skipctl.database import emit, layout
+from skipctl.database.loading import Database, Document, load_database
+from skipctl.database.patching import patch
+from skipctl.errors import SkipctlError, display_path
+from skipctl.reading import decode
+from skipctl.writing import stage, unwritable
+
+_LOCK_SECONDS = 60
+
+
+class Changes:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.contents: dict[str, bytes | None] = {}
+        """New content by file name; None deletes."""
+
+    def __bool__(self) -> bool:
+        return bool(self.contents)
+
+    def edit(self, document: Document, data: Mapping[str, Any]) -> None:
+        text = patch(document.text, data, str(document.path))
+        if text != document.text:
+            self.contents[document.name] = document.encoding.encode(text)
+
+    def create(self, name: str, data: Mapping[str, Any]) -> None:
+        self.contents[name] = emit.document(data).encode("utf-8", "backslashreplace")
+
+    def delete(self, document: Document) -> None:
+        self.contents[document.name] = None
+
+    def free_name(self, wanted: str) -> str:
+        """Return a file name for a new issue that no other has, in any letter case."""
+        names = (*self.database.files, *self.contents, layout.CONFIG_FILE)
+        taken = {layout.issue_id(name).lower() for name in names}
+        candidates = (wanted if n == 1 else f"{wanted}-{n}" for n in range(1, len(taken) + 2))
+        return next(name for name in candidates if name.lower() not in taken) + ".yaml"
+
+    def result(self) -> Database:
+        """Load the database as it would be, which proves that the edits are valid."""
+        merged = {**self.database.files, **self.contents}
+        files = {name: content for name, content in merged.items() if content is not None}
+        return load_database(self.database.folder, files)
+
+    def diff(self) -> str:
+        lines = []
+        for name, content in sorted(self.contents.items()):
+            path = self.database.folder / name
+            shown = display_path(path).lstrip("/")
+            old = self.database.files.get(name)
+            for line in difflib.unified_diff(
+                _lines(old, path),
+                _lines(content, path),
+                "/dev/null" if old is None else f"a/{shown}",
+                "/dev/null" if content is None else f"b/{shown}",
+            ):
+                lines.append(
+                    line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+                )
+        return "".join(lines)
+
+    def apply(self) -> None:
+        folder = self.database.folder
+        staged: dict[str, Path] = {}
+        with locked(folder):
+            try:
+                for name, content in self.contents.items():
+                    path = folder / name
+                    if (path.read_bytes() if path.exists() else None) != self.database.files.get(
+                        name
+                    ):
+                        raise SkipctlError(
+                            "it changed meanwhile; nothing was written, so run again", path
+                        )
+                    if content is not None:
+                        staged[name] = stage(path.resolve(), content)
+                with _uninterrupted():
+                    self._swap(staged)
+            except OSError as error:
+                raise unwritable(folder, error) from None
+            finally:
+                for path in staged.values():
+                    path.unlink(missing_ok=True)
+
+    def _swap(self, staged: dict[str, Path]) -> None:
+        folder = self.database.folder
+        done = []
+        try:
+            # The configuration first: the files that follow may use its new words.
+            for name in sorted(self.contents, key=lambda name: not layout.is_config(name)):
+                if name in staged:
+                    staged[name].replace((folder / name).resolve())
+                else:
+                    (folder / name).unlink()
+                done.append(name)
+        except OSError:
+            for name in done:
+                path = (folder / name).resolve()
+                if name in self.database.files:
+                    stage(path, self.database.files[name]).replace(path)
+                else:
+                    path.unlink()
+            raise
+
+
+def _lines(content: bytes | None, path: Path) -> list[str]:
+    *whole, last = decode(content or b"", path)[0].split("\n")
+    return [f"{line}\n" for line in whole] + ([last] if last else [])
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    if (
+        not hasattr(signal, "pthread_sigmask")
+        or threading.current_thread() != threading.main_thread()
+    ):
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other skipctl commands from writing to a database. The lock leaves no file in it."""
+    from filelock import FileLock, Timeout
+
+    owner = os.getuid() if hasattr(os, "getuid") else ""
+    key = hashlib.sha256(os.fsencode(f"{owner}{folder.resolve()}")).hexdigest()[:20]
+    lock = FileLock(Path(tempfile.gettempdir(), f"skipctl-{key}.lock"), timeout=_LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SkipctlError("another skipctl command is writing to it; try again", folder) from None
+    try:
+        yield
+    finally:
+        lock.release()

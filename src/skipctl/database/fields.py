@@ -1,0 +1,202 @@
+"""The types of the database's values: how each is checked, and how it appears in the schema."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
+
+from skipctl.database.emit import quoted
+from skipctl.errors import unknown_word
+from skipctl.machine import packages
+from skipctl.machine.facts import SYSTEMS, canonical_os
+from skipctl.machine.platforms import PlatformTable, parse_pci_id
+from skipctl.machine.resolve import canonical_tag
+from skipctl.matching.dtypes import DTYPES, SPELLINGS, canonical_dtype
+from skipctl.matching.rules import ACTIONS, KINDS
+from skipctl.matching.selectors import check_file, check_selector
+from skipctl.matching.signatures import check_signature
+
+FORMAT_VERSION = 1
+T = TypeVar("T")
+
+_EMPTY = (
+    "it is empty, which would widen or void the entry; give a value (in quotes, like '...'), "
+    "or remove the key"
+)
+_NAMED_MONTH_FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
+
+
+@dataclass
+class Vocabulary:
+    """The words that a database's configuration allows. Validation takes it as its context."""
+
+    table: PlatformTable = field(default_factory=PlatformTable)
+    tags: Collection[str] = ()
+
+
+def vocabulary(info: ValidationInfo) -> Vocabulary:
+    assert isinstance(info.context, Vocabulary)
+    return info.context
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, dict) and len(value) == 1:
+        ((key, rest),) = value.items()
+        meant = f"re:{rest or ''}" if key == "re" else f"{key}: {rest or ''}".rstrip()
+        raise ValueError(f"YAML reads this as a mapping; if it is text, write {quoted(meant)}")
+    if isinstance(value, (list, dict)):
+        raise ValueError("expected one text; if that is what this is, put it in single quotes")
+    if value is None or not str(value).strip():
+        raise ValueError(_EMPTY)
+    if re.search("[\0\ud800-\udfff]", value):
+        raise ValueError("it holds an escape that is no character; remove it")
+    return value
+
+
+def not_empty(value: Any) -> Any:
+    if value is None or value in ("", [], {}):
+        raise ValueError(_EMPTY)
+    return value
+
+
+def as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+class _OrOneValue:
+    def __init__(self, *, required: bool) -> None:
+        self._required = required
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        many = handler(schema)
+        if self._required:
+            return {"anyOf": [many["items"], {**many, "minItems": 1}]}
+        return {"anyOf": [many["items"], many, {"type": "null"}]}
+
+
+def _word_of(kind: str, words: Sequence[str]) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if text.strip().lower() not in words:
+            raise ValueError(unknown_word(kind, text, words))
+        return text.strip().lower()
+
+    return check
+
+
+def _boolean(value: Any) -> bool:
+    word = str(_text(value)).lower()
+    if word not in ("true", "false", "yes", "no"):
+        raise ValueError(f"expected true or false, not {value!r}")
+    return word in ("true", "yes")
+
+
+def _version(value: Any) -> int:
+    text = str(_text(value))
+    number = int(text.partition(".")[0]) if re.fullmatch(r"[0-9]{1,9}(\.0)?", text) else 0
+    if number > FORMAT_VERSION:
+        raise ValueError(
+            f"format version {number} is newer than this release reads; upgrade skipctl"
+        )
+    if number != FORMAT_VERSION:
+        raise ValueError(f"{text!r} is not a format version; write `version: {FORMAT_VERSION}`")
+    return number
+
+
+def parse_date(text: str) -> str:
+    """Return an ISO date for any spelling that has only one reading."""
+    day = re.sub(r"[T ]\d{1,2}:\d\d.*", "", text.strip())
+    spaced = " ".join(re.split(r"[\s,./-]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", day)))
+    readings = set()
+    compact = ("%Y%m%d",) if re.fullmatch(r"\d{8}", spaced) else ()
+    for layout in ("%Y %m %d", "%d %m %Y", "%m %d %Y", *_NAMED_MONTH_FORMATS, *compact):
+        with contextlib.suppress(ValueError):
+            readings.add(datetime.datetime.strptime(spaced, layout).date().isoformat())
+    if len(readings) > 1:
+        raise ValueError(f"the date {text!r} is ambiguous; write {' or '.join(sorted(readings))}")
+    if not readings:
+        raise ValueError(f"{text!r} is not a date; write it like 2027-06-01")
+    return readings.pop()
+
+
+def _pci_id(text: str) -> str:
+    pci_id = parse_pci_id(text) or parse_pci_id(f"0x{text}")
+    if pci_id is None:
+        raise ValueError(f"{text!r} is not a PCI id; write it like '0xe20b'")
+    return pci_id
+
+
+def _new_word(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", text.strip()):
+        raise ValueError(f"{text!r} must be one word: letters, digits, '.', '_', '+' and '-'")
+    return text.strip().lower()
+
+
+def check_variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError(f"{text!r} is not the name of an environment variable")
+    return text
+
+
+def _package_range(text: str) -> str:
+    packages.parse_range(text)
+    return text
+
+
+def _platform(text: str, info: ValidationInfo) -> str:
+    return vocabulary(info).table.canonical(text)
+
+
+def _tag(text: str, info: ValidationInfo) -> str:
+    return canonical_tag(text, vocabulary(info).tags)
+
+
+def _enum(words: Collection[str]) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "enum": list(words)})
+
+
+_ANY_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+
+Some = Annotated[
+    list[T], BeforeValidator(lambda value: as_list(not_empty(value))), _OrOneValue(required=True)
+]
+Many = Annotated[list[T], BeforeValidator(as_list), _OrOneValue(required=False)]
+Filled = Annotated[T, BeforeValidator(not_empty)]
+
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": "string", "minLength": 1})]
+Value = Annotated[
+    str, BeforeValidator(lambda value: value if value == "" else _text(value)), _ANY_SCALAR
+]
+Boolean = Annotated[bool, BeforeValidator(_boolean)]
+Version = Annotated[int, BeforeValidator(_version), WithJsonSchema({"const": FORMAT_VERSION})]
+Date = Annotated[
+    Text,
+    AfterValidator(parse_date),
+    WithJsonSchema({"type": "string", "pattern": r"^\d{4}-\d{2}-\d{2}$"}),
+]
+Action = Annotated[Text, AfterValidator(_word_of("action", ACTIONS)), _enum(ACTIONS)]
+Kind = Annotated[Text, AfterValidator(_word_of("kind", KINDS)), _enum(KINDS)]
+System = Annotated[Text, AfterValidator(canonical_os), _enum(SYSTEMS)]
+Dtype = Annotated[
+    Text,
+    AfterValidator(canonical_dtype),
+    _enum([*SPELLINGS, *(f"torch.{word}" for word in (*DTYPES, "half", "float", "double"))]),
+]
+PlatformWord = Annotated[Text, AfterValidator(_platform)]
+PciId = Annotated[Text, AfterValidator(_pci_id)]
+NewWord = Annotated[Text, AfterValidator(_new_word)]
+Tag = Annotated[Text, AfterValidator(_tag)]
+Variable = Annotated[str, AfterValidator(check_variable)]
+PackageName = Annotated[str, AfterValidator(lambda name: packages.canonical_name(_new_word(name)))]
+PackageRange = Annotated[Text, AfterValidator(_package_range)]
+PackageVersion = Annotated[Text, AfterValidator(packages.check_version)]
+SelectorText = Annotated[Text, AfterValidator(lambda text: check_selector(text.strip("\n")))]
+FileText = Annotated[Text, AfterValidator(check_file)]
+Signature = Annotated[Text, AfterValidator(lambda text: check_signature(text.strip("\n")))]

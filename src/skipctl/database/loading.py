@@ -1,0 +1,191 @@
+"""Read and validate a database. Every problem is reported with its file, line and column."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from skipctl.database import layout, nodes
+from skipctl.database.compiled import Catalog, CompiledDatabase
+from skipctl.database.fields import Vocabulary
+from skipctl.database.models import MODEL_BELOW, Config, IssueModel, Model, RuleModel, When, Words
+from skipctl.database.nodes import Node
+from skipctl.errors import InvalidInputError, SkipctlError, unknown_word
+from skipctl.machine.platforms import PlatformTable
+from skipctl.matching.nodeid import Parts, path_parts
+from skipctl.matching.patterns import REGEX_PREFIX
+from skipctl.matching.rules import Issue, Rule
+from skipctl.matching.ruleset import RuleSet
+from skipctl.reading import Encoding, decode
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass
+class Document:
+    """One file, as it was read."""
+
+    name: str
+    path: Path
+    text: str
+    encoding: Encoding
+    root: Node
+
+
+@dataclass
+class Database(CompiledDatabase):
+    """A database with its sources, for the commands that review or edit it."""
+
+    config: Config
+    vocabulary: Vocabulary
+    files: layout.Files
+    documents: dict[str, Document] = field(default_factory=dict)
+    """By issue id."""
+    config_document: Document | None = None
+    problems: list[SkipctlError] = field(default_factory=list)
+
+    @property
+    def issues(self) -> list[Issue]:
+        return self.ruleset.issues
+
+    @property
+    def catalog(self) -> Catalog:
+        return Catalog([self])
+
+
+def load_database(folder: Path, files: layout.Files | None = None) -> Database:
+    database = inspect_database(folder, files)
+    if database.problems:
+        raise InvalidInputError(database.problems)
+    return database
+
+
+def inspect_database(folder: Path, files: layout.Files | None = None) -> Database:
+    """Load what is valid, and keep the problems of the rest. `files` stands in for the disk."""
+    folder = Path(os.path.abspath(folder))
+    files = layout.read_files(folder) if files is None else files
+    root = path_parts(str(layout.repository_root(folder)))
+    database = Database(folder, RuleSet([]), [], {}, {}, Config(), Vocabulary(), files)
+    issues = []
+    seen: dict[str, str] = {}
+    for name in sorted(files, key=lambda name: (not layout.is_config(name), name)):
+        try:
+            # Names that differ only in case are one file on Windows.
+            if (twin := seen.setdefault(layout.issue_id(name).lower(), name)) != name:
+                raise SkipctlError(f"{twin} has the same id; rename or merge one", folder / name, 1)
+            document = read_document(folder, name, files[name])
+            if layout.is_config(name):
+                _configure(database, document)
+            else:
+                issues.append(build_issue(document, database.vocabulary, root))
+                database.documents[issues[-1].id] = document
+        except InvalidInputError as error:
+            database.problems += error.problems
+        except SkipctlError as error:
+            database.problems.append(error)
+    database.ruleset = RuleSet(issues, root)
+    return database
+
+
+def read_document(folder: Path, name: str, content: bytes) -> Document:
+    path = folder / name
+    text, encoding = decode(content, path)
+    return Document(name, path, text, encoding, nodes.parse(text, str(path)))
+
+
+def _configure(database: Database, document: Document) -> None:
+    database.config_document = document
+    words = _validate(Words, document, database.vocabulary)
+    database.tags = words.tags
+    database.platforms = {name: entry.model_dump() for name, entry in words.platforms.items()}
+    database.vocabulary = Vocabulary(PlatformTable(database.platforms), words.tags)
+    database.config = _validate(Config, document, database.vocabulary)
+    database.targets = {
+        name: target.model_dump(exclude_none=True)
+        for name, target in database.config.targets.items()
+    }
+
+
+def build_issue(document: Document, vocabulary: Vocabulary, root: Parts) -> Issue:
+    model = _validate(IssueModel, document, vocabulary)
+    issue = Issue(
+        id=layout.issue_id(document.name),
+        title=model.title.strip(),
+        file=str(document.path),
+        root=root,
+        links=[link.strip() for link in model.links],
+        kind=model.kind,
+        owner=model.owner,
+        opened=model.opened,
+        expires=model.expires,
+        notes=model.notes,
+    )
+    for index, rule in enumerate(model.rules):
+        node = document.root.find("rules", index)
+        if issue.kind in ("crash", "hang") and rule.action not in ("skip", "workaround"):
+            action = node.find("action")
+            raise SkipctlError(
+                f"no {rule.action} rule survives a {issue.kind}; use skip or workaround",
+                document.path,
+                action.line,
+                action.column,
+            )
+        issue.rules.append(_build_rule(issue, index, rule, node))
+    return issue
+
+
+def _condition(model: When) -> dict[str, Any]:
+    return {key: value for key, value in vars(model).items() if key in model.model_fields_set}
+
+
+def _build_rule(issue: Issue, index: int, model: RuleModel, node: Node) -> Rule:
+    values = {
+        **vars(model),
+        "when": list(map(_condition, model.when)),
+        "unless": list(map(_condition, model.unless)),
+    }
+    texts = [*model.tests, *model.error, *(text for entry in model.unless for text in entry.tests)]
+    pattern_lines = {}
+    if any(text.startswith(REGEX_PREFIX) for text in texts):
+        pattern_lines = {
+            child.value[len(REGEX_PREFIX) :].strip("\n"): child.line
+            for _, child in node.walk()
+            if isinstance(child.value, str) and child.value.startswith(REGEX_PREFIX)
+        }
+    return Rule(issue, index, **values, line=node.line, pattern_lines=pattern_lines)
+
+
+def _validate(model: type[M], document: Document, vocabulary: Vocabulary) -> M:
+    try:
+        return model.model_validate(document.root.plain(), context=vocabulary)
+    except ValidationError as error:
+        details: list[Any] = error.errors(include_url=False)
+        # A newer file's other problems are only its new keys.
+        newer = [detail for detail in details if "upgrade skipctl" in detail["msg"]]
+        raise InvalidInputError(list(_problems(newer or details[:100], model, document))) from None
+
+
+def _problems(details: list[Any], model: type[Model], document: Document) -> Iterator[SkipctlError]:
+    for detail in details:
+        location = [step for step in detail["loc"] if step != "[key]"]
+        keys = [step for step in location if isinstance(step, str)]
+        node = document.root.find(*location)
+        kind = detail["type"]
+        if kind == "extra_forbidden":
+            holder = next((MODEL_BELOW[k] for k in reversed(keys[:-1]) if k in MODEL_BELOW), model)
+            message = unknown_word("key", keys[-1], holder.model_fields)
+            node = node.key or node
+        elif kind == "missing":
+            message = f"the key {keys[-1]!r} is missing; add it"
+            message += " as `version: 1`" if keys[-1] == "version" else ""
+        else:
+            cause = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if kind in ("model_type", "dict_type"):
+                cause = "expected a mapping, written as `key: value`"
+            message = f"{keys[-1]}: {cause}" if keys else cause
+        yield SkipctlError(message, document.path, node.line, node.column)

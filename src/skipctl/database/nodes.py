@@ -1,0 +1,230 @@
+"""Parse YAML into nodes that know their place. Every scalar stays text."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
+
+from skipctl import limits
+from skipctl.database.emit import quoted
+from skipctl.errors import SkipctlError
+
+try:
+    from _ruamel_yaml import CParser
+except ImportError:
+    CParser = None
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_FREE_TEXT_KEYS = {"title", "notes", "error", "owner", "env", "params"}
+_CUT_BY_HASH = re.compile(r"[ \t]+#(?:[^\s#]| \d)")
+_ENTRY = re.compile(r"(\s*(?:- +)*(?:[\w.-]+: +)?)(\S.*?)(?:\s+# .*)?\s*")
+
+
+class SourcedDict(dict[str, Any]):
+    """A mapping that remembers which node it was read from, so that an edit can find its lines."""
+
+    origin: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """`start` and `end` are offsets in the text; only `parse(exact=True)` promises them."""
+
+    value: str | list[Node] | dict[str, Node]
+    line: int
+    column: int
+    start: int
+    end: int
+    style: str = ""
+    """A scalar's quote or block sign; "flow" for a collection in brackets."""
+    key: Node | None = None
+    serial: int = 0
+
+    def plain(self) -> Any:
+        if isinstance(self.value, str):
+            return None if not self.style and self.value in _NULLS else self.value
+        if isinstance(self.value, list):
+            return [item.plain() for item in self.value]
+        mapping = SourcedDict({key: item.plain() for key, item in self.value.items()})
+        mapping.origin = self.serial
+        return mapping
+
+    def find(self, *steps: str | int) -> Node:
+        """Follow keys and indices as far as they lead. A bare value is its own first item."""
+        node = self
+        for step in steps:
+            children = node.value
+            if isinstance(children, dict) and isinstance(step, str) and step in children:
+                node = children[step]
+            elif isinstance(children, list) and isinstance(step, int) and step < len(children):
+                node = children[step]
+            elif step != 0:
+                break
+        return node
+
+    def walk(
+        self, path: tuple[str | int, ...] = ()
+    ) -> Iterator[tuple[tuple[str | int, ...], Node]]:
+        yield path, self
+        if not isinstance(self.value, str):
+            children = self.value.items() if isinstance(self.value, dict) else enumerate(self.value)
+            for step, child in children:
+                yield from child.walk((*path, step))
+
+
+def parse(text: str, file: str, *, exact: bool = False) -> Node:
+    lines = re.split(r"\r\n|[\r\n]", text)
+    # The C parser is far faster, but rejects valid YAML such as `[A::b]`, and counts lines
+    # differently at Unicode's line separators.
+    if CParser and not exact and not re.search("[\x85\u2028\u2029]", text):
+        try:
+            return _Builder(lines, file).build(iter(CParser(text).get_event, None))
+        except (YAMLError, UnicodeError, ValueError):
+            pass
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _Builder(lines, file).build(YAML(typ="base", pure=True).parse(text))
+    except YAMLError as error:
+        raise _syntax_error(error, text, lines, file) from None
+    except (AssertionError, ValueError, OverflowError) as error:
+        raise SkipctlError(f"not valid YAML: {error}", file, 1) from None
+
+
+def quoting_advice(lines: list[str], line: int) -> str:
+    found = _ENTRY.fullmatch(lines[line - 1][:1000]) if 0 < line <= len(lines) else None
+    if not found or found[2].startswith(("{", "'", '"')) or found[2].endswith(":"):
+        return "if this is text, put it in single quotes"
+    return f"if this is text, quote it: {found[1].strip()} {quoted(found[2])}"
+
+
+def _syntax_error(error: YAMLError, text: str, lines: list[str], file: str) -> SkipctlError:
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        return SkipctlError("a control character is not allowed in YAML; remove it", file, line)
+    context = getattr(error, "context_mark", None)
+    if context and re.search("flow|scanning", getattr(error, "context", None) or ""):
+        mark = context
+    source = lines[mark.line] if mark.line < len(lines) else ""
+    if re.match(r" *\t", source):
+        advice = "indent with spaces, not tabs"
+    elif conflict := re.search(r"(?m)^<{7} ", text):
+        line = text.count("\n", 0, conflict.start()) + 1
+        return SkipctlError("an unresolved merge conflict; resolve it", file, line, 1)
+    elif re.search(r"(?:^|[:-]) *\[.*\[", source):
+        advice = "ids with brackets need quotes inside [...]; or write one '- item' a line"
+    else:
+        advice = f"check the indentation; {quoting_advice(lines, mark.line + 1)}"
+    problem = getattr(error, "problem", "a syntax error")
+    return SkipctlError(
+        f"not valid YAML: {problem}; {advice}", file, mark.line + 1, mark.column + 1
+    )
+
+
+class _Builder:
+    def __init__(self, lines: list[str], file: str) -> None:
+        self._lines = lines
+        self._file = file
+        self._open: list[Node] = []
+        self._key: Node | None = None
+        self._count = 0
+
+    def build(self, stream: Iterable[Any]) -> Node:
+        root = None
+        for event in stream:
+            if isinstance(event, events.CollectionEndEvent):
+                self._close(self._open.pop(), event)
+            elif isinstance(event, events.NodeEvent):
+                node = self._node(event)
+                if self._open:
+                    self._attach(node, event)
+                elif root is None:
+                    root = node
+                elif node.value != "":
+                    raise self._error(node, "a second YAML document; give each its own file")
+                if not isinstance(node.value, str):
+                    self._open.append(node)
+        if root is None or root.value == "":
+            raise SkipctlError(
+                "the file is empty; write `version: 1` in it, or remove it", self._file, 1
+            )
+        return root
+
+    def _error(self, node: Node, message: str) -> SkipctlError:
+        return SkipctlError(message, self._file, node.line, node.column)
+
+    def _node(self, event: Any) -> Node:
+        start = event.start_mark
+        self._count += 1
+        node = Node("", start.line + 1, start.column + 1, start.index, event.end_mark.index)
+        node.serial = self._count
+        if event.anchor or event.tag:
+            kind = "an alias" if isinstance(event, events.AliasEvent) else "a tag or an anchor"
+            advice = quoting_advice(self._lines, node.line)
+            raise self._error(node, f"YAML reads this as {kind}, which is not allowed; {advice}")
+        if isinstance(event, events.ScalarEvent):
+            node.value, node.style = event.value, event.style or ""
+        else:
+            node.value = {} if isinstance(event, events.MappingStartEvent) else []
+            node.style = "flow" if event.flow_style else ""
+        if len(self._open) >= limits.NESTING or self._count > limits.YAML_NODES:
+            raise self._error(
+                node,
+                f"more than {limits.NESTING} levels or {limits.YAML_NODES} values; split the file",
+            )
+        return node
+
+    def _attach(self, node: Node, event: Any) -> None:
+        siblings = self._open[-1].value
+        if isinstance(siblings, list):
+            siblings.append(node)
+        elif self._key is None:
+            if not isinstance(node.value, str):
+                raise self._error(
+                    node, f"a key must be text; {quoting_advice(self._lines, node.line)}"
+                )
+            if isinstance(siblings, dict) and node.value in siblings:
+                first = siblings[node.value].key or node
+                raise self._error(
+                    node,
+                    f"duplicate key {node.value!r} (first on line {first.line}); merge the two",
+                )
+            self._key = node
+            return
+        elif isinstance(siblings, dict):
+            node.key, self._key = self._key, None
+            siblings[str(node.key.value)] = node
+            if node.value == "" and not node.style:  # its own mark lies at the next token
+                node.line, node.column = node.key.line, node.key.column
+                node.start = node.end = node.key.end + 1
+                return
+        if isinstance(node.value, str) and not node.style:
+            self._check_plain(node, node.value, event.end_mark)
+
+    def _check_plain(self, node: Node, text: str, end: Any) -> None:
+        rest = self._lines[end.line][end.column :] if end.line < len(self._lines) else ""
+        if not rest and end.line < node.line:
+            return
+        keys = {str(holder.key.value) for holder in (*self._open, node) if holder.key}
+        if _CUT_BY_HASH.match(rest) and (keys & _FREE_TEXT_KEYS or text.startswith("re:")):
+            raise self._error(
+                node,
+                f"YAML cuts this text at '#'; write {quoted(text + rest.rstrip())}, "
+                "or put the comment on a line of its own",
+            )
+        if end.line >= node.line and keys & {"tests", "files", "links"}:
+            raise self._error(node, "this entry runs on into the next line; start each with '- '")
+
+    @staticmethod
+    def _close(node: Node, event: Any) -> None:
+        children = list(node.value.values()) if isinstance(node.value, dict) else node.value
+        last = children[-1] if children else None
+        # A block's own end mark lies beyond the comments that follow it.
+        node.end = last.end if isinstance(last, Node) and not node.style else event.end_mark.index

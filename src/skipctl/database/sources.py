@@ -1,0 +1,65 @@
+"""The files around a database, to tell whether a path in a rule still exists."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from skipctl.database import layout
+from skipctl.matching.nodeid import Parts, path_parts
+from skipctl.matching.rules import Rule
+from skipctl.matching.selectors import Selector, parse_file
+
+_NEVER_TESTS = {"__pycache__", "node_modules"}
+
+
+class SourceTree:
+    def __init__(self, database_folder: Path, other_folders: Iterable[Path] = ()) -> None:
+        self._database_folder = database_folder
+        root = layout.repository_root(database_folder)
+        self._root = path_parts(str(root))
+        self._tops = [
+            root,
+            *(folder for folder in other_folders if not folder.is_relative_to(root)),
+        ]
+        self._found: dict[tuple[Parts, bool], list[Parts]] = {}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Parts]]:
+        files = defaultdict(list)
+        for top in self._tops:
+            for parent, folders, names in os.walk(top):
+                if "pyvenv.cfg" in names or parent == str(self._database_folder):
+                    folders.clear()
+                    continue
+                folders[:] = [f for f in folders if not f.startswith(".") and f not in _NEVER_TESTS]
+                parts = path_parts(parent)
+                for name in names:
+                    files[name].append((*parts, name))
+        return files
+
+    def matching(self, selector: Selector) -> list[Parts]:
+        key = selector.path, selector.is_folder
+        if key not in self._found:
+            is_named = not selector.is_folder and "*" not in selector.path[-1]
+            groups = (
+                [self.by_name.get(selector.path[-1], [])] if is_named else self.by_name.values()
+            )
+            found = [
+                path
+                for group in groups
+                for path in group
+                if selector.matches_path(path, self._root)
+            ]
+            # The repository may be checked out inside another, whose tests it also runs.
+            outside = (folder.joinpath(*selector.path) for folder in self._database_folder.parents)
+            self._found[key] = found or [path_parts(str(p)) for p in outside if os.path.exists(p)]
+        return self._found[key]
+
+    def holds(self, rule: Rule, selector: Selector) -> bool:
+        """Whether any file that the selector of this rule could select in exists."""
+        places = [selector] if selector.path else map(parse_file, rule.files)
+        return any(self.matching(place) for place in places)

@@ -1,0 +1,180 @@
+"""Find this machine's GPUs, and choose the one that the tests will use.
+
+Nothing is remembered between runs, so no answer can outlive a driver update.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import metadata, util
+from pathlib import Path
+
+from skipctl.errors import SkipctlError, unknown_word
+from skipctl.machine import visibility
+from skipctl.machine.gpu import Gpu
+from skipctl.machine.packages import installed_version
+from skipctl.machine.platforms import BACKENDS, CPU, UNKNOWN_GPU, PlatformTable, parse_pci_id
+from skipctl.machine.probes import linux, windows
+from skipctl.machine.probes.runner import run_probes
+
+ENTRY_POINT_GROUP = "skipctl.probes"
+_RUNTIME_PROBES = {
+    "cuda": ("libcuda", "skipctl.machine.probes.nvidia:probe"),
+    "xpu": ("Level Zero", "skipctl.machine.probes.level_zero:probe"),
+}
+_TORCH_PROBE = {"torch.xpu": "skipctl.machine.probes.torch_xpu:probe"}
+_TORCH_BUILDS = {"+xpu": "xpu", "+cu": "cuda", "+rocm": "rocm"}
+
+
+@dataclass(frozen=True)
+class Detection:
+    gpus: list[Gpu]
+    chosen: Gpu | None
+    warnings: list[str]
+
+
+def detect(table: PlatformTable, environ: Mapping[str, str], device: str | None) -> Detection:
+    """`device` is the user's choice: a backend, an index, or both, as in `xpu:1`."""
+    backend, index = _parse_device(device, table)
+    gpus = [] if backend == CPU else _find_gpus(table, environ, backend)
+    visible = [gpu for gpu in gpus if not gpu.hidden_by]
+    candidates = _as_pytorch_lists(visible)
+    if device and backend != CPU and index >= len(candidates):
+        raise SkipctlError(
+            f"there is no device {device!r}: {len(candidates)} such GPUs are visible; "
+            "`skipctl detect` lists them"
+        )
+    chosen = candidates[index] if candidates else None
+    return Detection(gpus, chosen, _warnings(chosen, visible, asked=bool(device)))
+
+
+def _parse_device(device: str | None, table: PlatformTable) -> tuple[str | None, int]:
+    backend, _, index = (device or "").strip().lower().partition(":")
+    if backend.isdecimal() and not index:
+        return None, int(backend)
+    if backend and backend not in {*table.backends, CPU}:
+        raise SkipctlError(unknown_word("backend", backend, {*table.backends, CPU}))
+    if index and not index.isdecimal():
+        raise SkipctlError(f"cannot read the device {device!r}; write it like xpu, 1 or xpu:1")
+    return backend or None, int(index or 0)
+
+
+def _find_gpus(table: PlatformTable, environ: Mapping[str, str], only: str | None) -> list[Gpu]:
+    backends = [backend for backend in ("cuda", "rocm", "xpu") if only in (None, backend)]
+    probes = dict(_RUNTIME_PROBES[backend] for backend in backends if backend in _RUNTIME_PROBES)
+    opened = [gpu for found in run_probes(probes, environ, native=True).values() for gpu in found]
+    if sys.platform == "win32":
+        listed = windows.listed_gpus()
+    else:
+        listed = linux.listed_gpus(Path(environ.get("SKIPCTL_SYSROOT") or "/"))
+    for gpu in listed:
+        _identify(gpu, table)
+    listed.sort(key=lambda gpu: gpu.integrated and gpu.backend == "xpu")
+
+    gpus = [] if only in BACKENDS else _plugged_in(environ)
+    for backend in backends:
+        from_runtime = [gpu for gpu in opened if gpu.backend == backend]
+        from_system = [gpu for gpu in listed if gpu.backend == backend]
+        if backend == "xpu":
+            gpus += _intel(from_runtime, from_system, environ)
+        else:
+            gpus += _best_answer(backend, from_runtime, from_system, environ)
+    for gpu in gpus:
+        _identify(gpu, table)
+    return [gpu for gpu in gpus if only in (None, gpu.backend)]
+
+
+def _plugged_in(environ: Mapping[str, str]) -> list[Gpu]:
+    probes = {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+    return [gpu for found in run_probes(probes, environ, native=False).values() for gpu in found]
+
+
+def _best_answer(
+    backend: str, opened: list[Gpu], listed: list[Gpu], environ: Mapping[str, str]
+) -> list[Gpu]:
+    if not listed or any(not gpu.problem for gpu in opened):
+        return opened
+    if backend in _RUNTIME_PROBES:
+        cause = opened[0].problem if opened else f"{_RUNTIME_PROBES[backend][0]} does not find it"
+        for gpu in listed:
+            gpu.problem = gpu.problem or cause
+    return visibility.mask_listed(listed, backend, environ)
+
+
+def _intel(opened: list[Gpu], listed: list[Gpu], environ: Mapping[str, str]) -> list[Gpu]:
+    gpus = _best_answer("xpu", opened, listed, environ)
+    selected = visibility.apply_oneapi_selector(gpus, environ)
+    visible = [gpu for gpu in gpus if not gpu.hidden_by]
+    unanswered = selected is None or all(gpu.problem for gpu in visible)
+    if visible and unanswered and _torch_is_installed():
+        selected = run_probes(_TORCH_PROBE, environ, native=False)["torch.xpu"] or selected
+    if selected is None and len({gpu.pci_id for gpu in visible}) > 1:
+        raise SkipctlError(
+            "cannot tell which GPU ONEAPI_DEVICE_SELECTOR leaves; write it like level_zero:0, "
+            "or name the platform with SKIPCTL_PLATFORM"
+        )
+    gpus = gpus if selected is None else selected
+    # On Windows a GPU has two driver versions, and only the system knows the second.
+    versions = {gpu.pci_id: gpu.driver for gpu in sorted(listed, key=lambda g: not g.hidden_by)}
+    for gpu in gpus:
+        gpu.driver = {**gpu.driver, **versions.get(gpu.pci_id, {})}
+    return gpus
+
+
+def _torch_is_installed() -> bool:
+    return "torch" in sys.modules or util.find_spec("torch") is not None
+
+
+def _identify(gpu: Gpu, table: PlatformTable) -> None:
+    """Name the platform by PCI id, else by IP version; never by the product's name."""
+    gpu.pci_id = gpu.pci_id and (parse_pci_id(gpu.pci_id) or gpu.pci_id)
+    by_id = table.by_pci_id(gpu.pci_id or "")
+    if by_id and table.platforms[by_id].backend == gpu.backend:
+        gpu.platform = by_id
+        gpu.integrated = gpu.integrated or not table.platforms[by_id].discrete
+    elif gpu.platform:
+        gpu.platform = table.lookup(gpu.platform) or UNKNOWN_GPU
+    elif gpu.problem and not gpu.pci_id:
+        gpu.platform = gpu.backend
+    else:
+        gpu.platform = table.by_ip_version(gpu.ip_version or "") or UNKNOWN_GPU
+    native = table.native_fp64(gpu.platform)
+    gpu.fp64 = gpu.fp64 if native is None else native
+
+
+def _as_pytorch_lists(visible: list[Gpu]) -> list[Gpu]:
+    """Return the best backend's GPUs in the order of their indices."""
+    if not visible:
+        return []
+    built_for = None
+    if len({gpu.backend for gpu in visible}) > 1:
+        version = installed_version("torch") or ""
+        built_for = next((name for mark, name in _TORCH_BUILDS.items() if mark in version), None)
+    best = min(visible, key=lambda g: (g.backend != built_for, g.integrated, bool(g.problem)))
+    same_backend = [gpu for gpu in visible if gpu.backend == best.backend]
+    if best.backend == "xpu":  # torch.xpu lists integrated GPUs only when it sees no other
+        return [gpu for gpu in same_backend if gpu.integrated == best.integrated]
+    return same_backend
+
+
+def _warnings(chosen: Gpu | None, visible: list[Gpu], *, asked: bool) -> list[str]:
+    if chosen is None:
+        return []
+    label = " ".join(filter(None, (chosen.name, chosen.pci_id))) or f"a {chosen.backend} GPU"
+    warnings = []
+    if chosen.problem:
+        warnings.append(f"{label} is present, but the runtime cannot open it: {chosen.problem}")
+    if chosen.platform == UNKNOWN_GPU:
+        warnings.append(
+            f"{label} is not in the platform table, so it matches only its backend and PCI id; "
+            "add it under `platforms` in skipctl.yaml"
+        )
+    kinds = {str(gpu.platform) for gpu in visible if gpu.integrated == chosen.integrated}
+    if len(kinds) > 1 and not asked:
+        warnings.append(
+            f"several kinds of GPU are visible ({', '.join(sorted(kinds))}) and {chosen.platform} "
+            "was chosen; SKIPCTL_DEVICE chooses another"
+        )
+    return warnings

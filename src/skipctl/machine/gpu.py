@@ -1,0 +1,24 @@
+"""What a probe reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(kw_only=True)
+class Gpu:
+    """One GPU. A probe fills in what it can read; only `backend` is required."""
+
+    backend: str
+    name: str = ""
+    platform: str | None = None
+    pci_id: str | None = None
+    ip_version: str | None = None
+    integrated: bool = False
+    fp64: bool | None = None
+    driver: dict[str, str] = field(default_factory=dict)
+    source: str = ""
+    problem: str | None = None
+    """Why the runtime cannot open it."""
+    hidden_by: str | None = None
+    """What keeps the tests from seeing it, such as a variable."""

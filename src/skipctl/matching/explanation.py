@@ -1,0 +1,78 @@
+"""Why each rule that comes close to a test does or does not apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skipctl.errors import nearest
+from skipctl.matching.conditions import describe, holds
+from skipctl.matching.matcher import Matcher
+from skipctl.matching.nodeid import NodeId
+from skipctl.matching.rules import Rule
+from skipctl.matching.ruleset import RuleSet
+from skipctl.matching.selectors import parse_selector
+
+_SIMILARITY = 0.92
+
+
+class Reason(NamedTuple):
+    rule: Rule
+    selector: str
+    applies: bool
+    why: str
+
+
+def reasons(rulesets: Sequence[RuleSet], matcher: Matcher, test: NodeId) -> list[Reason]:
+    """Explain every rule with a selector that matches."""
+    hits = {hit.rule: hit.selector for rules in rulesets for hit in rules.unfiltered_hits(test)}
+    return [_reason(rule, selector, matcher, test) for rule, selector in hits.items()]
+
+
+def _reason(rule: Rule, selector: str, matcher: Matcher, test: NodeId) -> Reason:
+    machine = matcher.machine
+    wanted = "; or ".join(map(describe, rule.when))
+    if key := rule.rejecting_filter(test):
+        has = (
+            f"; the test has {', '.join(sorted(test.dtypes)) or 'none'}" if key == "dtypes" else ""
+        )
+        if key == "params" and test.arguments is None:
+            has = "; an id does not show them, but an inventory from `skipctl collect` does"
+        return Reason(rule, selector, False, f"`{key}` asks for {_listed(rule.filters[key])}{has}")
+    if rule.when_holds(machine) is False:
+        return Reason(rule, selector, False, f"`when` asks for {wanted}")
+    if not matcher.applies(rule, test):
+        exempting = "; ".join(describe(c) for c in rule.unless if holds(c, machine))
+        return Reason(rule, selector, False, f"`unless` exempts it on {exempting}")
+    doubts = matcher.doubts(rule)
+    unknown = f", although {' and '.join(doubts)} could not be decided" if doubts else ""
+    return Reason(rule, selector, True, f"on {wanted or 'every machine'}{unknown}")
+
+
+def _listed(values: list[str] | dict[str, list[str]]) -> str:
+    if isinstance(values, dict):
+        return " and ".join(f"{name} {_listed(texts)}" for name, texts in values.items())
+    return " or ".join(values)
+
+
+def lookalikes(rules: Sequence[Rule], test: NodeId) -> Iterator[Reason]:
+    """Find selectors that miss a test by its path, its parameters or a few letters."""
+    by_name: dict[str, tuple[Rule, str]] = {}
+    for rule in rules:
+        for text in rule.tests:
+            selector = parse_selector(text)
+            if not selector.names or rule.selector_matches(text, test):
+                continue
+            if selector.matches_names(test):
+                yield Reason(rule, text, False, "its path is another file's")
+            elif test.names and selector.names[-1] == test.names[-1]:
+                differs = (
+                    "parameters differ"
+                    if selector.params not in (None, test.params)
+                    else "class differs"
+                )
+                yield Reason(rule, text, False, f"its {differs}")
+            else:
+                by_name[selector.names[-1]] = rule, text
+    if test.names and (name := nearest(test.names[-1], by_name, _SIMILARITY)):
+        yield Reason(*by_name[name], False, "its name is similar")

@@ -1,0 +1,128 @@
+"""An index that finds the few selectors worth trying on a test, among tens of thousands.
+
+A selector is filed under something that every test it selects must have: a whole name, a file
+name, or a word or part of a word. The index only proposes; `Selector.matches` decides.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from skipctl.matching.nodeid import NodeId, Parts
+from skipctl.matching.patterns import required_texts
+from skipctl.matching.selectors import Selector, parse_selector
+
+_WORDS = re.compile(r"[A-Za-z0-9]+")
+_COMMON_WORD = re.compile(r"[Tt]est|xpu|cuda|cpu|True|False|None|(?:b?float|u?int|complex)\d*|.")
+_EDGE = "\0"  # stands for the start or end of a name, where a word ends too
+_MEMO_SIZE = 200_000
+
+# A text that the test's name must hold, and the number of the selector that needs it.
+Fragment = tuple[str, int]
+
+
+def _exact_key(selector: Selector) -> str | None:
+    if selector.names and "*" not in selector.names[-1]:
+        name = selector.names[-1]
+        return name if selector.params is None else f"{name}[{selector.params}]"
+    if selector.is_whole_file and not selector.is_folder and "*" not in selector.path[-1]:
+        return f"/{selector.path[-1]}"
+    return None
+
+
+def _needles(selector: Selector) -> list[str]:
+    """Return texts of which a selected test's name holds at least one."""
+    if selector.regex is not None:
+        return required_texts(selector.regex)
+    for name in reversed(selector.names):
+        pieces = f"{_EDGE}{name}{_EDGE}".split("*")
+        best = max(pieces, key=lambda piece: len(piece.removeprefix(f"{_EDGE}test_")))
+        if _WORDS.search(best):
+            return [best]
+    return []
+
+
+def _keys(needle: str) -> list[tuple[str, bool]]:
+    """Return a needle's words, each with whether it must stand whole in the name."""
+    return [(m[0], m.start() > 0 and m.end() < len(needle)) for m in _WORDS.finditer(needle)]
+
+
+def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
+    """File the selectors by their position. The result is plain JSON, for the cache."""
+    tables: dict[str, Any] = {"exact": {}, "words": {}, "parts": {}, "general": []}
+    fragments = []
+    for number, text in enumerate(selectors):
+        selector = parse_selector(text)
+        if key := _exact_key(selector):
+            tables["exact"].setdefault(key, []).append(number)
+            continue
+        needles = [(needle, _keys(needle)) for needle in _needles(selector)]
+        if needles and all(keys for _, keys in needles):
+            fragments += [(number, needle.strip(_EDGE), keys) for needle, keys in needles]
+        else:
+            tables["general"].append(number)
+    uses = Counter(word for _, _, keys in fragments for word, _ in keys)
+
+    def commonness(key: tuple[str, bool]) -> tuple[bool, bool, int, int]:
+        word, whole = key
+        is_stub = not whole and len(word) < 4
+        return bool(_COMMON_WORD.fullmatch(word)), is_stub, uses[word], -len(word)
+
+    for number, needle, keys in fragments:
+        word, whole = min(keys, key=commonness)
+        tables["words" if whole else "parts"].setdefault(word, []).append((needle, number))
+    return tables
+
+
+class Index:
+    def __init__(self, selectors: Sequence[str], tables: dict[str, Any], root: Parts) -> None:
+        self._selectors = selectors
+        self._root = root
+        self._exact: dict[str, list[int]] = tables["exact"]
+        self._words: dict[str, list[Fragment]] = tables["words"]
+        self._parts: dict[str, list[Fragment]] = tables["parts"]
+        self._general: list[int] = tables["general"]
+        self._part_lengths = sorted({len(part) for part in self._parts})
+        self._by_word: dict[str, list[Fragment]] = {}
+        self._by_file: dict[Parts, list[int]] = {}
+
+    def candidates(self, test: NodeId) -> list[int]:
+        found = self._by_file.get(test.path)
+        found = list(self._for_file(test.path) if found is None else found)
+        exact = self._exact
+        for name in test.names:
+            if name in exact:
+                found += exact[name]
+        if test.params is not None:
+            found += exact.get(f"{test.names[-1]}[{test.params}]", ())
+        if self._words or self._parts:
+            text = test.qualified_name
+            by_word = self._by_word
+            for word in _WORDS.findall(text):
+                fragments = by_word.get(word)
+                for needle, number in self._for_word(word) if fragments is None else fragments:
+                    if needle in text:
+                        found.append(number)
+        return found
+
+    def _for_file(self, path: Parts) -> list[int]:
+        numbers = [*self._general, *self._exact.get(f"/{path[-1]}" if path else "/", ())]
+        found = [
+            n for n in numbers if parse_selector(self._selectors[n]).matches_path(path, self._root)
+        ]
+        self._by_file[path] = found
+        return found
+
+    def _for_word(self, word: str) -> list[Fragment]:
+        found = list(self._words.get(word, ()))
+        for length in self._part_lengths:
+            if length > len(word):
+                break
+            for start in range(len(word) - length + 1):
+                found += self._parts.get(word[start : start + length], ())
+        if len(self._by_word) < _MEMO_SIZE:
+            self._by_word[word] = found
+        return found

@@ -1,0 +1,136 @@
+"""The one matcher: the plugin, explain, verify, prune, lint and check all ask it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from skipctl.machine.facts import Machine
+from skipctl.matching.conditions import holds, unknown_keys
+from skipctl.matching.nodeid import NodeId, Parts
+from skipctl.matching.rules import ACTIONS, Issue, Rule
+from skipctl.matching.ruleset import RuleSet
+from skipctl.matching.selectors import parse_selector
+
+
+class Decision:
+    """What the rules that apply to one test add up to. Their order never matters."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = sorted(rules, key=lambda r: (ACTIONS.index(r.action), r.issue.id, r.index))
+        self.action = self.rules[0].action
+        self.env = {name: value for rule in self.rules for name, value in rule.env.items()}
+
+    @cached_property
+    def issue_ids(self) -> list[str]:
+        return sorted({rule.issue.id for rule in self.rules})
+
+    @cached_property
+    def deciding_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule.action == self.action]
+
+    @cached_property
+    def reason(self) -> str:
+        return "; ".join(dict.fromkeys(rule.issue.label for rule in self.deciding_rules))
+
+    @property
+    def conflict(self) -> str | None:
+        """Describe two values for one variable, if there are any."""
+        setters: dict[str, Rule] = {}
+        for rule in self.rules:
+            for name, value in rule.env.items():
+                first = setters.setdefault(name, rule)
+                if first.env[name] != value:
+                    return (
+                        f"{first.issue.id} sets {name}={first.env[name]}, but {rule.issue.id} sets "
+                        f"{name}={value}; narrow one of the two rules"
+                    )
+        return None
+
+    @property
+    def expects_failure(self) -> bool:
+        return self.action in ("xfail", "flaky")
+
+    def charge(self, failure: str) -> list[Rule]:
+        """Return the xfail and flaky rules whose own `error` matches."""
+        return [r for r in self.rules if r.action in ("xfail", "flaky") and r.expects(failure)]
+
+
+class _Exemptions:
+    """The `unless` selectors of one rule that hold on a machine. There can be thousands."""
+
+    def __init__(self, rule: Rule, selectors: list[str]) -> None:
+        self.rule = Rule(rule.issue, rule.index, rule.action, selectors, line=rule.line)
+        self.rule.pattern_lines = rule.pattern_lines
+        holder = Issue(rule.issue.id, rule.issue.title, rules=[self.rule])
+        self.selectors = RuleSet([holder], rule.issue.root)
+
+
+class Matcher:
+    def __init__(self, rulesets: Sequence[RuleSet], machine: Machine) -> None:
+        self.machine = machine
+        self._rulesets = rulesets
+        self._covering: dict[Rule, bool] = {}
+        self._exemptions: dict[Rule, _Exemptions] = {}
+        self._decisions: dict[tuple[Rule, ...], Decision] = {}
+
+    def covers(self, rule: Rule) -> bool:
+        if rule not in self._covering:
+            self._covering[rule] = rule.covers(self.machine)
+            exempt = [
+                selector
+                for condition in rule.unless
+                if "tests" in condition and holds(condition, self.machine)
+                for selector in condition["tests"]
+            ]
+            if exempt:
+                self._exemptions[rule] = _Exemptions(rule, exempt)
+        return self._covering[rule]
+
+    def applies(self, rule: Rule, test: NodeId) -> bool:
+        """Whether a rule that selects the test applies to it on this machine."""
+        if not self.covers(rule):
+            return False
+        return rule not in self._exemptions or not self._exemptions[rule].selectors.hits(test)
+
+    def decide(self, test: NodeId) -> Decision | None:
+        selected = []
+        for ruleset in self._rulesets:
+            selected += ruleset.select(test)
+        return self.decide_among(selected, test) if selected else None
+
+    def decide_among(self, selected: Iterable[Rule], test: NodeId) -> Decision | None:
+        return self._decision(tuple(rule for rule in selected if self.applies(rule, test)))
+
+    def decide_file(self, path: Parts) -> Decision | None:
+        """Decide by the rules that take every test of a file, so that it need not be imported."""
+        whole = NodeId(path, ())
+        rules = {
+            hit.rule: None
+            for ruleset in self._rulesets
+            for hit in ruleset.hits(whole)
+            if parse_selector(hit.selector).is_whole_file
+            and self.covers(hit.rule)
+            and not self._exempts_any_in(hit.rule, path)
+        }
+        return self._decision(tuple(rules))
+
+    def _exempts_any_in(self, rule: Rule, path: Parts) -> bool:
+        return rule in self._exemptions and self._exemptions[rule].rule.may_select_in(path)
+
+    def _decision(self, rules: tuple[Rule, ...]) -> Decision | None:
+        if rules and rules not in self._decisions:
+            self._decisions[rules] = Decision(rules)
+        return self._decisions.get(rules)
+
+    def doubts(self, rule: Rule) -> list[str]:
+        """Name the unknown facts on which a rule is applied."""
+        undecided = [] if rule.when_holds(self.machine) else rule.when
+        return sorted(set(unknown_keys([*undecided, *rule.unless], self.machine)))
+
+    def warnings(self, rules: Iterable[Rule]) -> list[str]:
+        return [
+            f"{rule.issue.id} applies, although {' and '.join(doubts)} is unknown on this machine"
+            for rule in rules
+            if (doubts := self.doubts(rule))
+        ]

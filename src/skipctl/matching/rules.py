@@ -1,0 +1,129 @@
+"""Known issues and their rules, as plain objects."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from skipctl.errors import SkipctlError
+from skipctl.logic import Truth, any_of
+from skipctl.machine.facts import Machine
+from skipctl.matching.conditions import Condition, holds
+from skipctl.matching.nodeid import NodeId, Parts
+from skipctl.matching.patterns import SlowPatternError
+from skipctl.matching.selectors import parse_file, parse_selector
+from skipctl.matching.signatures import signature_matches
+
+# The strongest first.
+ACTIONS = ("skip", "flaky", "xfail", "workaround")
+KINDS = ("bug", "crash", "hang", "unsupported")
+
+
+@dataclass(eq=False)
+class Issue:
+    id: str
+    title: str
+    file: str = ""
+    root: Parts = ()
+    """The repository that holds the database."""
+    links: list[str] = field(default_factory=list)
+    kind: str = "bug"
+    owner: str | None = None
+    opened: str | None = None
+    expires: str | None = None
+    notes: str | None = None
+    rules: list[Rule] = field(default_factory=list, repr=False)
+
+    @property
+    def label(self) -> str:
+        return f"{self.id}: {self.title}" + (f" ({self.links[0]})" if self.links else "")
+
+
+@dataclass(eq=False)
+class Rule:
+    issue: Issue = field(repr=False)
+    index: int
+    action: str
+    tests: list[str]
+    files: list[str] = field(default_factory=list)
+    dtypes: list[str] = field(default_factory=list)
+    params: dict[str, list[str]] = field(default_factory=dict)
+    when: list[Condition] = field(default_factory=list)
+    unless: list[Condition] = field(default_factory=list)
+    error: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    intermittent: bool = False
+    line: int = 1
+    pattern_lines: dict[str, int] = field(default_factory=dict)
+    """Where each regular expression stands, for the message if it has to be cut off."""
+
+    @property
+    def is_unsteady(self) -> bool:
+        return self.action == "flaky" or self.intermittent
+
+    @cached_property
+    def meaning(self) -> str:
+        """Hash what a verdict depends on. Narrowing the tests or machines leaves it the same."""
+        parts = [self.action, sorted(self.error), self.env, self.intermittent, self.issue.kind]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def filters(self) -> dict[str, Any]:
+        named = {"files": self.files, "dtypes": self.dtypes, "params": self.params}
+        return {key: value for key, value in named.items() if value}
+
+    def located(self, error: SlowPatternError) -> SkipctlError:
+        line = self.pattern_lines.get(error.pattern, self.line)
+        return SkipctlError(str(error), self.issue.file, line)
+
+    def selector_matches(self, selector: str, test: NodeId) -> bool:
+        try:
+            return parse_selector(selector).matches(test, self.issue.root)
+        except SlowPatternError as error:
+            raise self.located(error) from None
+
+    def expects(self, failure: str) -> bool:
+        try:
+            return signature_matches(self.error, failure)
+        except SlowPatternError as error:
+            raise self.located(error) from None
+
+    def allows_file(self, path: Parts) -> bool:
+        root = self.issue.root
+        return not self.files or any(parse_file(f).matches_path(path, root) for f in self.files)
+
+    def may_select_in(self, path: Parts) -> bool:
+        root = self.issue.root
+        return self.allows_file(path) and any(
+            parse_selector(text).matches_path(path, root) for text in self.tests
+        )
+
+    def rejecting_filter(self, test: NodeId) -> str | None:
+        """Name the filter that keeps a test out, if one does."""
+        if self.files and not self.allows_file(test.path):
+            return "files"
+        if self.dtypes and test.dtypes.isdisjoint(self.dtypes):
+            return "dtypes"
+        if self.params:
+            values = test.arguments().values if test.arguments else {}
+            if not all(_is_among(values.get(name), self.params[name]) for name in self.params):
+                return "params"
+        return None
+
+    def when_holds(self, machine: Machine) -> Truth:
+        return any_of(holds(condition, machine) for condition in self.when) if self.when else True
+
+    def covers(self, machine: Machine) -> bool:
+        """Whether the rule applies on a machine, exceptions for single tests aside."""
+        return self.when_holds(machine) is not False and not any(
+            holds(condition, machine) for condition in self.unless if "tests" not in condition
+        )
+
+
+def _is_among(value: str | None, wanted: list[str]) -> bool:
+    if value in ("True", "False"):  # YAML spells them in lower case
+        return value in wanted or value.lower() in wanted
+    return value in wanted

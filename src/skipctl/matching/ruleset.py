@@ -1,0 +1,46 @@
+"""The rules of one database, and which of them select a test, whatever the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from skipctl.matching.index import Index, build_tables
+from skipctl.matching.nodeid import NodeId, Parts
+from skipctl.matching.rules import Issue, Rule
+
+
+class Hit(NamedTuple):
+    rule: Rule
+    selector: str
+
+
+class RuleSet:
+    def __init__(
+        self, issues: Sequence[Issue], root: Parts = (), tables: dict[str, Any] | None = None
+    ) -> None:
+        self.issues = list(issues)
+        self.rules = [rule for issue in issues for rule in issue.rules]
+        self._owners = [rule for rule in self.rules for _ in rule.tests]
+        self._selectors = [text for rule in self.rules for text in rule.tests]
+        self.tables = build_tables(self._selectors) if tables is None else tables
+        self._index = Index(self._selectors, self.tables, root)
+
+    def unfiltered_hits(self, test: NodeId) -> list[Hit]:
+        """Return the selectors that match, before `files`, `dtypes` and `params` have their say."""
+        numbers = self._index.candidates(test)
+        if not numbers:
+            return []
+        return [
+            Hit(self._owners[number], self._selectors[number])
+            for number in sorted(set(numbers))
+            if self._owners[number].selector_matches(self._selectors[number], test)
+        ]
+
+    def hits(self, test: NodeId) -> list[Hit]:
+        found = self.unfiltered_hits(test)
+        return found and [hit for hit in found if hit.rule.rejecting_filter(test) is None]
+
+    def select(self, test: NodeId) -> list[Rule]:
+        found = self.hits(test)
+        return list(dict.fromkeys(hit.rule for hit in found)) if found else []

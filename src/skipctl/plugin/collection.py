@@ -1,0 +1,128 @@
+"""Collection hooks: decide each test, and keep files that are skipped whole from being imported."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from skipctl.errors import SkipctlError
+from skipctl.matching.matcher import Decision, Matcher
+from skipctl.matching.nodeid import NodeId, Parts, path_parts
+from skipctl.matching.signatures import failure_text
+from skipctl.plugin.items import Identifier
+from skipctl.text import one_line
+
+DECISION = pytest.StashKey[Decision]()
+WHOLE_FILE = "(whole file)"
+
+
+class WholeFile(pytest.Item):
+    """Stands for all the tests of a file that is not imported, or fails to import as expected."""
+
+    import_error: BaseException | None = None
+
+    def runtest(self) -> None:
+        if self.import_error is not None:
+            raise self.import_error
+        pytest.skip("skipctl: another worker skips this whole file")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class Collection:
+    def __init__(self, matcher: Matcher, peers: Sequence[Matcher] | None) -> None:
+        """`peers` are the machines of all xdist workers: none without xdist, None if unknown."""
+        self._matcher = matcher
+        self._voters = None if peers is None else peers or [matcher]
+        self._marks: dict[Decision, pytest.Mark] = {}
+        self._all_were_deselected = False
+
+    def _all_skip_file(self, path: Parts) -> bool:
+        decisions = [voter.decide_file(path) for voter in self._voters or ()]
+        return bool(decisions) and all(d is not None and d.action == "skip" for d in decisions)
+
+    def _all_skip_test(self, test: NodeId) -> bool:
+        decisions = [voter.decide(test) for voter in self._voters or ()]
+        return bool(decisions) and all(d is not None and d.action == "skip" for d in decisions)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        # pytest would look for the named test in a file that is never imported, and fail.
+        config = session.config
+        for index, argument in enumerate(config.args):
+            file, separator, _ = argument.partition("::")
+            path = os.path.abspath(config.invocation_params.dir / file)
+            if separator and self._all_skip_file(path_parts(path)):
+                config.args[index] = file
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        if not isinstance(collector, pytest.File) or collector.path.name == "__init__.py":
+            yield
+            return
+        path = path_parts(str(collector.path))
+        if self._all_skip_file(path):
+            collector.collect = lambda: [self._stand_in(collector)]  # type: ignore[method-assign]
+        outcome = yield
+        report = outcome.get_result()
+        call = getattr(report, "call", None)
+        if not (report.failed and call and call.excinfo):
+            return
+        error = call.excinfo.value
+        if isinstance(error, collector.CollectError) and error.__cause__:
+            error = error.__cause__
+        decision = self._matcher.decide_file(path)
+        if decision and (decision.action == "skip" or decision.charge(failure_text(error))):
+            item = self._stand_in(collector)
+            item.import_error = error
+            outcome.force_result(pytest.CollectReport(collector.nodeid, "passed", None, [item]))
+
+    @staticmethod
+    def _stand_in(file: pytest.File) -> WholeFile:
+        item: WholeFile = WholeFile.from_parent(file, name=WHOLE_FILE)
+        return item
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        identify, decide = Identifier(), self._matcher.decide
+        deselect = config.option.skipctl_deselect
+        dropped = []
+        try:
+            for item in items:
+                test = identify(item)
+                is_file = type(item) is WholeFile
+                decision = self._matcher.decide_file(test.path) if is_file else decide(test)
+                if decision is not None:
+                    self._apply(decision, item)
+                if deselect and (
+                    self._all_skip_file(test.path) if is_file else self._all_skip_test(test)
+                ):
+                    dropped.append(item)
+        except SkipctlError as error:
+            raise pytest.UsageError(f"skipctl: {error}") from None
+        if dropped:
+            config.hook.pytest_deselected(items=dropped)
+            gone = set(map(id, dropped))
+            items[:] = [item for item in items if id(item) not in gone]
+            self._all_were_deselected = not items
+
+    def _apply(self, decision: Decision, item: pytest.Item) -> None:
+        item.stash[DECISION] = decision
+        if decision.action == "skip":
+            if decision not in self._marks:
+                self._marks[decision] = pytest.mark.skip(reason=one_line(decision.reason)).mark
+            item.own_markers.insert(0, self._marks[decision])
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        # A runner that starts pytest once per file must not fail on a file that is all skipped.
+        if self._all_were_deselected:
+            getattr(session.config, "workeroutput", {})["skipctl_all_deselected"] = True
+            if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+                session.exitstatus = pytest.ExitCode.OK

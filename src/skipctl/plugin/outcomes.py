@@ -1,0 +1,133 @@
+"""Run-time hooks: set a workaround's variables, and turn an expected failure into an xfail."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from skipctl.errors import SkipctlError
+from skipctl.matching.matcher import Decision, Matcher
+from skipctl.matching.nodeid import Parts
+from skipctl.matching.rules import Rule
+from skipctl.matching.signatures import failure_text, headline
+from skipctl.plugin.collection import DECISION
+from skipctl.plugin.items import Identifier
+from skipctl.plugin.properties import junit_properties
+from skipctl.text import one_line, shorten
+
+Wrapper = Generator[None, Any, None]
+
+
+class Outcomes:
+    """What happened travels on each report as `skipctl`, so that it crosses xdist's channel."""
+
+    def __init__(self, config: pytest.Config, matcher: Matcher, base: Parts) -> None:
+        self._matcher = matcher
+        self._base = base
+        self._strict = config.option.skipctl_strict
+        self._run_xfail = config.getoption("runxfail", False)
+        self._writes_junit = bool(config.getoption("xmlpath", None))
+        self._identify = Identifier()
+        self._machine_note: dict[str, Any] | None = None
+        if hasattr(config, "workerinput"):
+            machine = matcher.machine
+            self._machine_note = {"machine": machine.describe(), "warnings": list(machine.warnings)}
+        self._rules_seen: set[Rule] = set()
+        self._is_in_call = False
+        self._has_failed = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        decision = item.stash.get(DECISION, None)
+        if self._writes_junit:
+            item.user_properties += junit_properties(self._identify(item), decision, self._base)
+        if decision is None or not decision.env or decision.action == "skip":
+            yield
+            return
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in decision.env.items():
+                patch.setitem(os.environ, name, value)
+            yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._has_failed = False
+        decision = item.stash.get(DECISION, None)
+        if decision and decision.env and decision.action != "skip" and decision.conflict:
+            pytest.fail(f"skipctl: {one_line(decision.conflict)}", pytrace=False)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        self._is_in_call = True
+        yield
+        self._is_in_call = False
+
+    # The outermost wrapper sees the outcome after unittest's and the xfail marker's hooks.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
+        report = (yield).get_result()
+        if self._machine_note:
+            report.skipctl_worker, self._machine_note = self._machine_note, None
+        decision = item.stash.get(DECISION, None)
+        if decision is None:
+            return
+        if decision.action == "skip":
+            if call.when == "setup":
+                self._note(report, "skipped", decision.deciding_rules)
+        elif (
+            not decision.expects_failure or self._run_xfail or (decision.env and decision.conflict)
+        ):
+            if call.when == "call" and report.passed and decision.env and not self._is_in_call:
+                self._note(report, "worked around", [rule for rule in decision.rules if rule.env])
+        elif report.failed:
+            self._has_failed = True
+            if call.excinfo is not None:
+                self._settle_failure(report, call.excinfo.value, decision)
+        elif (
+            call.when == "call" and report.passed and not self._is_in_call and not self._has_failed
+        ):
+            self._settle_pass(report, decision)
+
+    def _settle_failure(self, report: Any, error: BaseException, decision: Decision) -> None:
+        text = failure_text(error)
+        try:
+            charged = decision.charge(text)
+        except SkipctlError as slow:
+            report.sections.append(("skipctl", str(slow)))
+            self._note(report, "changed", decision.deciding_rules, str(slow))
+            return
+        if charged:
+            report.outcome = "skipped"
+            report.wasxfail = one_line(
+                "; ".join(dict.fromkeys(rule.issue.label for rule in charged))
+            )
+            self._note(report, "xfailed", charged)
+            return
+        expecting = [rule for rule in decision.rules if rule.action in ("xfail", "flaky")]
+        lines = [f"{rule.issue.id} expects: {error}" for rule in expecting for error in rule.error]
+        report.sections.append(
+            ("skipctl: a known failure failed in a new way", "\n".join(map(one_line, lines)))
+        )
+        self._note(report, "changed", expecting, shorten(headline(text), 200))
+
+    def _settle_pass(self, report: Any, decision: Decision) -> None:
+        if decision.action == "flaky":
+            self._note(report, "passed", decision.deciding_rules)
+            return
+        self._note(report, "now passing", decision.deciding_rules)
+        if self._strict:
+            report.outcome = "failed"
+            report.longrepr = f"[XPASS(strict)] now passes: {one_line(decision.reason)}"
+        else:
+            report.wasxfail = f"now passes: {one_line(decision.reason)}"
+
+    def _note(self, report: Any, state: str, rules: list[Rule], detail: str = "") -> None:
+        report.skipctl = note = {"state": state, "issues": [rule.issue.id for rule in rules]}
+        if detail:
+            note["detail"] = detail
+        if not self._rules_seen.issuperset(rules):
+            self._rules_seen.update(rules)
+            note["warnings"] = self._matcher.warnings(rules)

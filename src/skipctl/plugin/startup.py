@@ -1,0 +1,140 @@
+"""Open the databases, learn the machine, and register the hooks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from skipctl.database import layout
+from skipctl.database.cache import open_catalog
+from skipctl.database.compiled import Catalog
+from skipctl.errors import SkipctlError, display_path
+from skipctl.machine.facts import Machine
+from skipctl.machine.resolve import Overrides
+from skipctl.plugin.collection import Collection
+from skipctl.plugin.outcomes import Outcomes
+from skipctl.plugin.summary import Summary
+from skipctl.text import count, one_line, safe_lines
+
+_SHARED = "skipctl"
+
+
+@contextlib.contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except SkipctlError as error:
+        raise pytest.UsageError(f"skipctl: {safe_lines(str(error))}") from None
+
+
+def switch_on(config: pytest.Config) -> None:
+    with _as_usage_error():
+        config.pluginmanager.register(Startup(config), "skipctl-startup")
+
+
+def _database_folders(config: pytest.Config) -> list[Path]:
+    """The command line, the environment and the ini file add up."""
+    start = config.invocation_params.dir
+    given = [*(config.option.skipctl_db or ()), *layout.split_folders(os.getenv("SKIPCTL_DB", ""))]
+    ini_folder = config.inipath.parent if config.inipath else start
+    return [
+        *(start / folder for folder in given),
+        *(ini_folder / folder for folder in config.getini("skipctl_db")),
+    ]
+
+
+class Startup:
+    """Under xdist, the controller also learns each local worker's machine, to tell the others.
+
+    Workers must collect the same tests, so one drops a file or a test only if all of them would.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        option = config.option
+        self._overrides = Overrides(
+            platform=option.skipctl_platform,
+            os=option.skipctl_os,
+            driver=option.skipctl_driver or (),
+            tags=option.skipctl_tag or (),
+            device=option.skipctl_device,
+        )
+        self._is_worker = hasattr(config, "workerinput")
+        self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get(_SHARED, {})
+        known = [Path(folder) for folder in self._shared.get("folders", ())]
+        is_local = known and all(folder.is_dir() for folder in known)
+        self._catalog: Catalog = open_catalog(known if is_local else _database_folders(config))
+        self._machines: dict[tuple[tuple[str, str], ...], Machine] = {}
+        self._summary = Summary(self._catalog)
+        config.pluginmanager.register(self._summary, "skipctl-summary")
+
+    def _machine(self, extra_environment: Mapping[str, str]) -> Machine:
+        key = tuple(sorted(extra_environment.items()))
+        if key not in self._machines:
+            environ = {**os.environ, **extra_environment}
+            with _as_usage_error():
+                overrides = self._overrides.with_environment(environ)
+                self._machines[key] = self._catalog.this_machine(overrides, environ)
+        return self._machines[key]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        # Not earlier: a conftest.py may choose the worker's GPU in its pytest_configure.
+        if self._config.pluginmanager.has_plugin("dsession"):
+            return
+        try:
+            machine = self._machine({})
+        except pytest.UsageError as error:
+            if not self._is_worker:
+                raise
+            self._config.pluginmanager.register(_Refusal(str(error)), "skipctl-refusal")
+            return
+        peers = self._shared.get("peers", [])
+        matchers = peers and [
+            self._catalog.matcher(Machine.from_json(p, machine.table)) for p in peers
+        ]
+        matcher = self._catalog.matcher(machine)
+        plugins = self._config.pluginmanager
+        plugins.register(Collection(matcher, matchers), "skipctl-collection")
+        plugins.register(Outcomes(self._config, matcher, self._catalog.base), "skipctl-outcomes")
+        self._summary.machine = machine
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        local = [self._machine(spec.env) for spec in specs if spec.popen and not spec.via]
+        self._shared = {
+            "folders": [str(database.folder) for database in self._catalog.databases],
+            # None: another host's machine cannot be known from here.
+            "peers": [m.to_json() for m in self._machines.values()]
+            if len(local) == len(specs)
+            else None,
+        }
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_SHARED] = self._shared
+
+    def pytest_report_header(self) -> list[str]:
+        folders = ", ".join(display_path(database.folder) for database in self._catalog.databases)
+        lines = [f"skipctl: {count(len(self._catalog.issues), 'known issue')} from {folders}"]
+        for machine in self._machines.values():
+            source = machine.sources.get("platform", "not detected, as no rule asks")
+            lines.append(f"skipctl: {machine.describe()} (platform: {source})")
+        return [one_line(line) for line in lines]
+
+
+class _Refusal:
+    """A worker that cannot learn its machine stops the run. An exception would restart it."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        item.session.shouldstop = self._message
+        pytest.fail(self._message, pytrace=False)

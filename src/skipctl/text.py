@@ -1,0 +1,54 @@
+"""Small helpers for text that people read."""
+
+from __future__ import annotations
+
+import re
+
+_ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z0-9])")
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# A CI runner obeys "::name" at the start of a line, and "##[name]" anywhere in one.
+_RUNNER_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso)?\[)")
+
+
+def strip_ansi(text: str) -> str:
+    return _ANSI.sub("", text) if "\x1b" in text else text
+
+
+def one_line(text: str) -> str:
+    """Make text inert on a terminal and in a CI log: one line, with no control character."""
+    visible = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _RUNNER_COMMAND.sub(lambda found: found[0] + "\\", visible)
+
+
+def safe_lines(text: str) -> str:
+    """Like `one_line`, for text whose line breaks are meant."""
+    return "\n".join(one_line(line.expandtabs()) for line in re.split(r"\r?\n", text))
+
+
+def markdown(text: str) -> str:
+    """Escape text so that Markdown shows it as written, and mentions nobody."""
+    escaped = re.sub(r"([\\`*_{}\[\]()#!|~$])", r"\\\1", one_line(text))
+    for character, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("@", "@&#8203;")):
+        escaped = escaped.replace(character, entity)
+    return escaped
+
+
+def markdown_code(text: str) -> str:
+    """Return a code span that the text cannot close. Not for table cells."""
+    flat = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", flat)), default=0))
+    return f"{fence} {flat} {fence}" if "`" in flat else f"`{flat}`"
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def slug(text: str, width: int = 60) -> str:
+    """Return a file name made of the first words of the text."""
+    words = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    return words if len(words) <= width else words[: width + 1].rpartition("-")[0] or words[:width]

@@ -1,0 +1,1 @@
+"""Links to GitHub and Jira, and the recorded state of their tickets."""

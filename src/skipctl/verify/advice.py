@@ -1,0 +1,82 @@
+"""What one machine's results suggest for each known issue."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skipctl.matching.matcher import Matcher
+from skipctl.matching.rules import Issue
+from skipctl.text import count
+from skipctl.verify.evidence import Evidence, Result
+
+# Where rules disagree about one test, the first of these is its verdict.
+_WORST_FIRST = ("changed", "still-failing", "flaky", "not-run", "gone", "fixed")
+
+
+@dataclass
+class Advice:
+    issue: Issue
+    counts: Counter[str]
+    steps: list[str]
+    notable: list[Result]
+    """The results that the steps are about."""
+
+
+def advise(issues: Sequence[Issue], evidence: Evidence, matcher: Matcher) -> list[Advice]:
+    by_issue: dict[str, dict[str, Result]] = defaultdict(dict)
+    for result in sorted(evidence.results, key=lambda result: _WORST_FIRST.index(result.verdict)):
+        by_issue[result.issue].setdefault(result.test, result)
+    seen: dict[str, set[str]] = defaultdict(set)
+    partly_seen = {coverage.issue for coverage in evidence.coverage if coverage.incomplete}
+    for coverage in evidence.coverage:
+        seen[coverage.issue].update(coverage.selected)
+    advice = []
+    for issue in issues:
+        results = by_issue.get(issue.id)
+        if results:
+            is_whole = issue.id not in partly_seen and (
+                not evidence.shard or seen[issue.id] <= set(results)
+            )
+            has_other_rules = not all(map(matcher.covers, issue.rules))
+            advice.append(
+                _advise(
+                    issue,
+                    list(results.values()),
+                    is_whole=is_whole,
+                    has_other_rules=has_other_rules,
+                )
+            )
+    return advice
+
+
+def _advise(
+    issue: Issue, results: list[Result], *, is_whole: bool, has_other_rules: bool
+) -> Advice:
+    counts: Counter[str] = Counter(result.verdict for result in results)
+    unsteady = {rule.index for rule in issue.rules if rule.is_unsteady}
+    newly_flaky = [r for r in results if r.verdict == "flaky" and r.rule not in unsteady]
+    fixed = counts["fixed"]
+    steps = []
+    if fixed == len(results) and is_whole:
+        steps.append(
+            "remove its rules for this machine" if has_other_rules else "remove this entry"
+        )
+    elif fixed:
+        these = "this 1" if fixed == 1 else f"these {fixed:,}"
+        steps.append(
+            f"remove {these} of its {count(len(results), 'test')}{'' if is_whole else ' seen here'}"
+        )
+    if counts["changed"]:
+        steps.append(f"look at {count(counts['changed'], 'new failure')}")
+    if newly_flaky:
+        steps.append(f"mark {count(len(newly_flaky), 'test')} as flaky")
+    if counts["gone"]:
+        steps.append(f"drop {count(counts['gone'], 'dead selector')} if every target agrees")
+    if not steps:
+        steps.append("nothing proven" if counts["not-run"] == len(results) else "keep")
+    notable = [r for r in results if r.verdict not in ("still-failing", "flaky") and r.finished]
+    return Advice(
+        issue, counts, steps, sorted(notable + newly_flaky, key=lambda r: (r.verdict, r.test))
+    )

@@ -1,0 +1,75 @@
+"""Work that is not pytest: ids from the rules, run through the configuration's templates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from skipctl.database.models import Command
+from skipctl.matching.nodeid import NodeId, Parts, relative_path
+from skipctl.matching.rules import Rule
+from skipctl.matching.selectors import Selector, parse_selector
+from skipctl.matching.signatures import signature_matches
+from skipctl.verify.evidence import Run
+from skipctl.verify.supervisor import Launcher
+
+_SKIP_STATUS = 77  # as in Automake
+_CANNOT_RUN = (126, 127)  # a shell's "not executable" and "not found"
+_ERROR_LINES = 15
+
+
+def is_other_work(selector: Selector) -> bool:
+    """Such ids have a path that is no file, as in `torchbench/inference::model[float16]`."""
+    return bool(selector.names and selector.path and "." not in selector.path[-1])
+
+
+def command_for(test: NodeId, commands: Sequence[Command], root: Parts) -> Command | None:
+    return next(
+        (c for c in commands if any(parse_selector(text).matches(test, root) for text in c.tests)),
+        None,
+    )
+
+
+def spelled_out(rule: Rule, text: str, commands: Sequence[Command], base: Parts) -> list[NodeId]:
+    """Return all the work that a selector stands for, or nothing if that takes an inventory."""
+    selector = parse_selector(text)
+    if selector.has_wildcard or not selector.path or not selector.names:
+        return []
+    variants = [selector.params] if selector.params is not None or not rule.dtypes else rule.dtypes
+    tests = [NodeId((*base, *selector.path), selector.names, params) for params in variants]
+    for test in tests:
+        command = command_for(test, commands, rule.issue.root)
+        if command is None or (
+            test.params is None and any("{params}" in part for part in command.run)
+        ):
+            return []
+    return tests
+
+
+def fill_template(command: Command, test: NodeId, base: Parts) -> list[str]:
+    path = relative_path(test.path, base)
+    values = {
+        "id": test.text(base),
+        "path": path,
+        "suite": path.partition("/")[0],
+        "mode": path.partition("/")[2],
+        "name": "::".join(test.names),
+        "params": test.params or "",
+    }
+    return [re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), part) for part in command.run]
+
+
+def run_command(launcher: Launcher, arguments: Sequence[str], pass_output: Sequence[str]) -> Run:
+    ending = launcher.command(arguments)
+    status = ending.status
+    # The last line first: that is where a program says what went wrong.
+    error = "\n".join(reversed(ending.output.splitlines()[-_ERROR_LINES:]))
+    if status == 0 and signature_matches(pass_output, ending.output):
+        outcome, error = "passed", ""
+    elif ending.hung_after is None and status in (None, _SKIP_STATUS, *_CANNOT_RUN):
+        outcome = "skipped"
+    elif status is None or not 0 <= status <= 0xFFFF:
+        outcome, error = ending.as_failure()
+    else:
+        outcome, error = "failed", f"{error}\nexit status {status}".strip()
+    return Run(outcome=outcome, error=error, seconds=ending.silent_seconds)

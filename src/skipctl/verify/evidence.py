@@ -1,0 +1,122 @@
+"""The evidence file, version 1: what one run of the verifier saw."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from skipctl import __version__
+from skipctl.errors import SkipctlError
+from skipctl.machine.facts import Machine
+from skipctl.machine.platforms import PlatformTable
+from skipctl.reading import read_json
+from skipctl.writing import write_atomically
+
+VERSION = 1
+Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+FAILURES = ("failed", "crashed", "hung")
+
+
+class Run(BaseModel):
+    outcome: str
+    """passed, failed, crashed, hung or skipped."""
+    error: str = ""
+    seconds: float = 0.0
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in FAILURES
+
+
+class Result(BaseModel):
+    """One test under one rule. Where no test was found, `test` is the selector or the file."""
+
+    test: str
+    issue: str
+    rule: int
+    verdict: Verdict
+    rule_hash: str
+    runs: list[Run] = []
+    note: str = ""
+    finished: bool = True
+
+    @property
+    def passes(self) -> int:
+        return sum(run.outcome == "passed" for run in self.runs)
+
+
+class Coverage(BaseModel):
+    """All that a rule selected, in any shard and whatever its `unless` says."""
+
+    issue: str
+    rule: int
+    rule_hash: str
+    selectors: list[str]
+    filters: dict[str, Any] = {}
+    selected: list[str] = []
+    incomplete: list[str] = []
+    """Selectors that may also select tests in files that the run did not see."""
+
+
+class MachineFacts(BaseModel):
+    name: str | None = None
+    platform: str | None = None
+    backend: str | None = None
+    pci_id: str | None = None
+    os: str | None = None
+    driver: dict[str, str] = {}
+    fp64: bool | None = None
+    packages: dict[str, str | None] = {}
+    tags: list[str] = []
+    env: dict[str, str] = {}
+    sources: dict[str, str] = {}
+
+    def as_machine(self, table: PlatformTable) -> Machine:
+        return Machine.from_json(self.model_dump(), table)
+
+
+class Evidence(BaseModel):
+    version: int = VERSION
+    skipctl: str = __version__
+    time: AwareDatetime
+    commit: str | None = None
+    machine: MachineFacts
+    rules_hash: str = ""
+    shard: str | None = None
+    stopped: str | None = None
+    """Why the run ended early."""
+    results: list[Result]
+    coverage: list[Coverage] = []
+    arguments: dict[str, dict[str, Any]] = {}
+    """The pytest parameters of the tests whose rules ask about them."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.model_dump(), "time": self.time.isoformat()}
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, json.dumps(self.to_json(), indent=1) + "\n")
+
+
+def now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc)
+
+
+def read_evidence(path: Path) -> Evidence:
+    data = read_json(path)
+    if not isinstance(data, dict) or not isinstance(data.get("version"), int):
+        raise SkipctlError("this is not evidence; `skipctl verify -o FILE` writes it", path)
+    if data["version"] > VERSION:
+        raise SkipctlError(f"evidence version {data['version']} is newer; upgrade skipctl", path)
+    try:
+        return Evidence.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise SkipctlError(
+            f"damaged evidence ({place}: {first['msg']}); verify again", path
+        ) from None

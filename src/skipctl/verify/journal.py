@@ -1,0 +1,183 @@
+"""The pytest child: it lists, collects or runs tests, and appends each step to a journal.
+
+The journal is all that the supervisor trusts. A line is on disk before the step it announces.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from skipctl.matching.signatures import failure_text
+from skipctl.plugin.items import Identifier
+
+Wrapper = Generator[None, Any, None]
+
+# Options that would spread, cut short, repeat or fake the run, or overwrite the user's reports.
+_NEUTRAL_OPTIONS: dict[str, Any] = {
+    "skipctl_off": True,
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+    "forked": False,
+    "maxfail": 0,
+    "reruns": 0,
+    "lf": False,
+    "stepwise": False,
+    "usepdb": False,
+    "setuponly": False,
+    "setupplan": False,
+    "xmlpath": None,
+    "basetemp": None,
+    "continue_on_collection_errors": True,
+}
+
+
+class Journal:
+    def __init__(self, task: dict[str, Any]) -> None:
+        self._mode: str = task["mode"]
+        self._files: list[str] = task["files"]
+        self._wanted: list[str] = task["tests"]
+        self._descriptor = os.open(task["journal"], os.O_WRONLY | os.O_APPEND)
+        self._process = os.getpid()
+        self._identify = Identifier()
+        self._collected: list[pytest.Item] = []
+        self._failures: list[str] = []
+        self._skip_reason: str | None = None
+        self._has_passed = False
+        self._is_in_call = False
+
+    def write(self, event: str, **fields: Any) -> None:
+        if os.getpid() == self._process:  # a test may fork
+            os.write(self._descriptor, json.dumps({"event": event, **fields}).encode() + b"\n")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        vars(config.option).update(_NEUTRAL_OPTIONS, collectonly=self._mode != "run")
+        yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        config = session.config
+        split = [argument.partition("::") for argument in config.args]
+        self.write("session", arguments=[(os.path.abspath(path), name) for path, _, name in split])
+        config.args[:] = self._files or [path for path, _, _ in split]
+        if self._files:
+            config.option.pyargs = False
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        is_file = isinstance(collector, pytest.File) and collector.path.name != "__init__.py"
+        if is_file:
+            self.write("import", file=str(collector.path))
+            if self._mode == "list":
+                collector.collect = list  # type: ignore[method-assign]
+        report = (yield).get_result()
+        call = getattr(report, "call", None)
+        if report.failed or (report.skipped and is_file):
+            error = call.excinfo.value if call and call.excinfo else Exception(report.longreprtext)
+            if isinstance(error, collector.CollectError):
+                error = error.__cause__ or error
+            self.write(
+                "unimportable",
+                file=str(collector.path),
+                outcome=report.outcome,
+                error=failure_text(error),
+            )
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if self._mode == "collect":
+            self.write("progress")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
+        yield
+        if self._mode == "run":
+            by_name: dict[str, list[pytest.Item]] = {}
+            for item in items:
+                by_name.setdefault(self._identify(item).qualified_name, []).append(item)
+            items[:] = [item for name in self._wanted for item in by_name.get(name, ())]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._mode == "collect":
+            selected = set(map(id, session.items))
+            tests: dict[str, list[Any]] = {}
+            for item in self._collected:
+                test = self._identify(item)
+                arguments = test.arguments().to_json() if test.arguments else None
+                tests.setdefault(str(item.path), []).append(
+                    (test.names, test.params, arguments, id(item) in selected)
+                )
+            for file, entries in tests.items():
+                self.write("tests", file=file, tests=entries)
+        if self._mode != "run":
+            session.items.clear()  # or pytest would print them all
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        name = self._identify(item).qualified_name
+        self._failures, self._skip_reason, self._has_passed = [], None, False
+        self.write("start", test=name)
+        started = time.monotonic()
+        result = yield
+        if result.excinfo:  # pytest.exit(), or an interrupt
+            self._failures.append(failure_text(result.excinfo[1]))
+        if self._failures:
+            outcome, error = "failed", "\n".join(dict.fromkeys(self._failures))
+        elif self._has_passed:
+            outcome, error = "passed", ""
+        else:
+            outcome, error = "skipped", self._skip_reason or "it did not run"
+        self.write(
+            "finish", test=name, outcome=outcome, error=error, seconds=time.monotonic() - started
+        )
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Wrapper:
+        self._is_in_call = True
+        yield
+        self._is_in_call = False
+
+    # Not pytest_runtest_logreport: a plugin that reruns failures withholds their reports.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        report = (yield).get_result()
+        text = failure_text(call.excinfo.value) if call.excinfo else report.longreprtext
+        if report.failed:
+            self._failures.append(text)
+        elif report.skipped:
+            self._skip_reason = (
+                f"xfailed by its own mark: {text}" if hasattr(report, "wasxfail") else text
+            )
+        elif call.when == "call" and not self._is_in_call:
+            self._has_passed = True
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> bool | None:
+        # pytest-timeout's thread ends the process, which would read as a crash.
+        if settings.method != "thread":
+            return None
+        self.write("deadline", seconds=settings.timeout)
+        return True
+
+
+def main(arguments: list[str]) -> None:
+    task = json.loads(Path(arguments[0]).read_bytes())
+    journal = Journal(task)
+    sys.argv[:] = ["pytest", *task["arguments"]]
+    status = int(pytest.main(task["arguments"], plugins=[journal]))
+    journal.write("end", status=status)
+    sys.exit(status)
