@@ -136,7 +136,7 @@ def _identify(gpu: Gpu, table: PlatformTable) -> None:
         gpu.integrated = gpu.integrated or not table.platforms[by_id].discrete
     elif gpu.platform:
         gpu.platform = table.lookup(gpu.platform) or UNKNOWN_GPU
-    elif gpu.problem and not gpu.pci_id:
+    elif not gpu.pci_id and (gpu.problem or gpu.backend == "cuda"):
         gpu.platform = gpu.backend
     else:
         gpu.platform = table.by_ip_version(gpu.ip_version or "") or UNKNOWN_GPU

@@ -1,0 +1,188 @@
+import json
+import sys
+
+import pytest
+
+SUITE = """
+    import ctypes, os, pathlib, re, unittest, pytest
+
+    poisoned = False
+
+    def nth_run(name):
+        with open(pathlib.Path(__file__).with_name(name + ".count"), "a") as counter:
+            counter.write("x")
+            return counter.tell()
+
+    def test_fixed(): assert "FIX" not in os.environ
+    def test_failing(): raise ValueError("known")
+    def test_changed(): raise ValueError("other")
+    def test_flaky(): assert nth_run("flaky") > 1, "known"
+    def test_self_skipping(): pytest.skip("no reason to run")
+    @pytest.mark.xfail
+    def test_self_xfailing(): 1 / 0
+    def test_segfault(): ctypes.c_char.from_address(8).value
+    def test_exit(): os._exit(0)
+    def test_hang(): re.match("(a+)+$", "a" * 99 + "b")
+    def test_poisoner():
+        global poisoned
+        poisoned = True
+    def test_victim(): assert not poisoned, "known"
+    def test_no_longer_crashes(): raise ValueError("plain")
+    def test_untouched(): pass
+
+    class TestParts(unittest.TestCase):
+        def test_subtest(self):
+            with self.subTest(1): self.fail("known")
+"""
+
+
+def test_each_kind_of_test_gets_its_verdict(project):
+    project.write("tests/test_a.py", SUITE)
+    plain = (
+        "fixed failing changed flaky self_skipping self_xfailing poisoner victim deleted subtest"
+    )
+    project.issue(
+        "bug", {"action": "xfail", "error": "known", "tests": [f"test_{n}" for n in plain.split()]}
+    )
+    crashes = ["test_segfault", "test_exit", "test_no_longer_crashes"]
+    project.issue("crash", {"action": "skip", "tests": crashes}, kind="crash")
+    project.issue("hang", {"action": "skip", "tests": "test_hang"}, kind="hang")
+    project.issue("fix", {"action": "workaround", "env": {"FIX": 1}, "tests": "test_fixed"})
+    project.issue("never", {"action": "skip", "tests": "test_untouched"}, kind="unsupported")
+    project.write("pytest.ini", "[pytest]\nskipctl_db = skiplists\naddopts = -x")
+    project.commit()
+    done = project.skipctl("verify", "--timeout", "2", "-o", "e.json", env={"FIX": "1"})
+    evidence = json.loads(project.read("e.json"))
+    assert {r["test"].rpartition("test_")[2]: r["verdict"] for r in evidence["results"]} == {
+        **dict.fromkeys(["fixed", "poisoner", "victim"], "fixed"),
+        **dict.fromkeys(["failing", "segfault", "exit", "hang", "subtest"], "still-failing"),
+        **dict.fromkeys(["changed", "no_longer_crashes"], "changed"),
+        **dict.fromkeys(["self_skipping", "self_xfailing"], "not-run"),
+        "flaky": "flaky",
+        "deleted": "gone",
+    }
+    assert all(len(r["runs"]) == 3 for r in evidence["results"] if r["verdict"] == "fixed")
+    assert evidence["commit"] == project.git("rev-parse", "HEAD")
+    assert evidence["machine"]["platform"] == "cpu"
+    assert "remove this entry" in done.stdout
+    assert "remove these 3 of its 10 tests" in done.stdout
+    assert project.verdicts("--kind", "unsupported") == {"test_untouched": "fixed"}
+
+
+def test_files_that_cannot_be_imported(project):
+    project.write("test_crashes.py", "import os\nos.abort()")
+    project.write("test_also_crashes.py", "import os\nos._exit(0)")
+    project.write("test_fails.py", "import absent")
+    project.write("test_hangs.py", "import time\ntime.sleep(99)")
+    project.write("test_repaired.py", "def test_a(): pass")
+    project.write("test_fine.py", "def test_b(): pass")
+    project.write("test_elsewhere.py", "import pytest\npytest.importorskip('absent')")
+    project.configure(verify={"import_timeout": 3, "repeat": 1})
+    whole = [
+        "test_crashes.py",
+        "test_hangs.py",
+        "test_repaired.py",
+        "test_deleted.py",
+        "test_elsewhere.py",
+    ]
+    project.issue("whole", {"action": "skip", "tests": whole})
+    named = ["test_also_crashes.py::test_c", "test_fails.py::test_d", "test_fine.py::test_b"]
+    project.issue("named", {"action": "skip", "tests": named})
+    assert project.verdicts() == {
+        **dict.fromkeys(["test_crashes.py", "test_hangs.py"], "still-failing"),
+        **dict.fromkeys(["test_a", "test_b"], "fixed"),
+        **dict.fromkeys(["test_c", "test_d", "test_elsewhere.py"], "not-run"),
+        "test_deleted.py": "gone",
+    }
+
+
+@pytest.mark.parametrize("arguments", [["-k", "test_a"], ["x/test_one.py::test_a"]])
+def test_what_the_arguments_leave_out_is_not_gone(project, arguments):
+    project.write("x/test_one.py", "def test_a(): pass\ndef test_b(): pass")
+    project.write("y/test_one.py", "def test_c(): pass")
+    project.issue("a", {"action": "skip", "tests": ["test_a", "test_b", "test_c"]})
+    verdicts = project.verdicts("--repeat", "1", "--", *arguments)
+    assert verdicts == {"test_a": "fixed", "test_b": "not-run", "test_c": "not-run"}
+
+
+def test_the_suites_own_plugins_cannot_fake_a_pass_or_a_crash(project):
+    project.write(
+        "test_a.py",
+        """
+        import time, pytest
+        attempts = []
+        def test_second_try():
+            attempts.append(1)
+            assert len(attempts) > 1
+        @pytest.mark.timeout(0.5, method="thread")
+        def test_slow(): time.sleep(60)
+    """,
+    )
+    plugins = "-p xdist.plugin -p pytest_rerunfailures -p pytest_timeout"
+    project.write("pytest.ini", f"[pytest]\naddopts = {plugins} -n 2 --reruns 3 --junitxml out.xml")
+    project.issue("a", {"action": "skip", "tests": "test_second_try"})
+    project.issue("b", {"action": "skip", "tests": "test_slow"}, kind="hang")
+    assert set(project.verdicts("--repeat", "1").values()) == {"still-failing"}
+    assert not (project.root / "out.xml").exists()
+
+
+def test_many_victims_of_one_poisoner(project):
+    project.write(
+        "test_a.py",
+        """
+        import pytest
+        state = []
+        def test_poisoner():
+            state.append(1)
+            assert False, "device lost"
+        @pytest.mark.parametrize("n", range(12))
+        def test_victim(n): assert not state, "device lost"
+    """,
+    )
+    project.issue("a", {"action": "skip", "error": "device lost", "tests": "test_*"})
+    verdicts = project.verdicts()
+    assert verdicts.pop("test_poisoner") == "still-failing"
+    assert list(verdicts.values()) == ["fixed"] * 12
+
+
+def test_a_crash_at_exit_is_charged_to_its_test(project):
+    project.write(
+        "test_a.py",
+        """
+        import atexit, os
+        def test_guilty(): atexit.register(os.abort)
+        def test_innocent(): pass
+    """,
+    )
+    project.issue("a", {"action": "skip", "tests": "test_*"}, kind="crash")
+    assert project.verdicts() == {"test_guilty": "still-failing", "test_innocent": "fixed"}
+
+
+def test_the_working_directory_stays_off_the_path(project):
+    project.write("colorsys/__init__.py", "raise ImportError('shadowed')")
+    project.write("tests/test_a.py", "import colorsys\ndef test_f(): pass")
+    project.issue("a", {"action": "flaky", "tests": "test_f"})
+    (result,) = project.json("verify", "--flaky-repeat", "4")["results"]
+    assert (result["verdict"], len(result["runs"])) == ("fixed", 4)
+
+
+def test_work_that_is_not_pytest(project):
+    project.write(
+        "bench.py",
+        """
+        import sys
+        assert sys.argv[1:3] == ["torchbench", "--inference"]
+        print("fail_accuracy" if sys.argv[3:] == ["a b;c", "float16"] else "pass")
+    """,
+    )
+    run = [sys.executable, "bench.py", "{suite}", "--{mode}", "{name}", "{params}"]
+    project.configure(
+        verify={"commands": [{"tests": "torchbench/", "run": run, "pass_output": "re:^pass$"}]}
+    )
+    rule = {"action": "xfail", "error": "fail_accuracy", "dtypes": ["float16", "float32"]}
+    project.issue("a", {**rule, "tests": ["torchbench/inference::a b;c", "timm/training::other"]})
+    assert project.verdicts() == {
+        "a b;c[float16]": "still-failing",
+        "a b;c[float32]": "fixed",
+        "other": "not-run",
+    }
