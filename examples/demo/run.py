@@ -28,3 +28,4 @@ with tempfile.TemporaryDirectory() as scratch:
     step("Without the database: failures, then a crash", ["pytest", "-q"], succeeds=False, lines=1)
     step("With it: green", ["pytest", "-q", "--skipctl-db", "skiplists"])
     step("Re-run what it hides", ["skipctl", "verify", "-o", evidence])
+    step("The edits that the evidence proves", ["skipctl", "prune", evidence])

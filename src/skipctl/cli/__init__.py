@@ -16,6 +16,7 @@ COMMANDS = {
     "explain": "Show the decision for a test, and why.",
     "collect": "Write an inventory of the tests that exist.",
     "verify": "Re-run what the rules hide here, and write the evidence.",
+    "prune": "Turn evidence from many machines into edits.",
     "schema": "Print the JSON Schema.",
 }
 

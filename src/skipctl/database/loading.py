@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -139,25 +139,31 @@ def build_issue(document: Document, vocabulary: Vocabulary, root: Parts) -> Issu
     return issue
 
 
+def compile_rule(issue: Issue, index: int, data: Mapping[str, Any], vocabulary: Vocabulary) -> Rule:
+    """Compile a rule that skipctl is editing, and so knows to be valid."""
+    return _plain_rule(issue, index, RuleModel.model_validate(data, context=vocabulary))
+
+
 def _condition(model: When) -> dict[str, Any]:
     return {key: value for key, value in vars(model).items() if key in model.model_fields_set}
 
 
+def _plain_rule(issue: Issue, index: int, model: RuleModel) -> Rule:
+    conditions = {key: list(map(_condition, getattr(model, key))) for key in ("when", "unless")}
+    return Rule(issue, index, **{**vars(model), **conditions})
+
+
 def _build_rule(issue: Issue, index: int, model: RuleModel, node: Node) -> Rule:
-    values = {
-        **vars(model),
-        "when": list(map(_condition, model.when)),
-        "unless": list(map(_condition, model.unless)),
-    }
+    rule = _plain_rule(issue, index, model)
+    rule.line = node.line
     texts = [*model.tests, *model.error, *(text for entry in model.unless for text in entry.tests)]
-    pattern_lines = {}
     if any(text.startswith(REGEX_PREFIX) for text in texts):
-        pattern_lines = {
+        rule.pattern_lines = {
             child.value[len(REGEX_PREFIX) :].strip("\n"): child.line
             for _, child in node.walk()
             if isinstance(child.value, str) and child.value.startswith(REGEX_PREFIX)
         }
-    return Rule(issue, index, **values, line=node.line, pattern_lines=pattern_lines)
+    return rule
 
 
 def _validate(model: type[M], document: Document, vocabulary: Vocabulary) -> M:

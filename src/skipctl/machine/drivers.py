@@ -64,6 +64,10 @@ def _read(scale: str, text: str) -> Version | None:
     return tuple(int(part) for part in re.split(r"[.+]", digits))
 
 
+def is_version(scale: str, text: str) -> bool:
+    return _read(scale, text) is not None
+
+
 @lru_cache(maxsize=1024)
 def parse_version(scale: str, text: str) -> Version:
     version = _read(scale, text)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from skipctl.machine.facts import Machine
 from skipctl.matching.conditions import holds, unknown_keys
 from skipctl.matching.nodeid import NodeId, Parts
-from skipctl.matching.rules import ACTIONS, Issue, Rule
+from skipctl.matching.rules import ACTIONS, Rule
 from skipctl.matching.ruleset import RuleSet
 from skipctl.matching.selectors import parse_selector
 
@@ -56,22 +57,12 @@ class Decision:
         return [r for r in self.rules if r.action in ("xfail", "flaky") and r.expects(failure)]
 
 
-class _Exemptions:
-    """The `unless` selectors of one rule that hold on a machine. There can be thousands."""
-
-    def __init__(self, rule: Rule, selectors: list[str]) -> None:
-        self.rule = Rule(rule.issue, rule.index, rule.action, selectors, line=rule.line)
-        self.rule.pattern_lines = rule.pattern_lines
-        holder = Issue(rule.issue.id, rule.issue.title, rules=[self.rule])
-        self.selectors = RuleSet([holder], rule.issue.root)
-
-
 class Matcher:
     def __init__(self, rulesets: Sequence[RuleSet], machine: Machine) -> None:
         self.machine = machine
         self._rulesets = rulesets
         self._covering: dict[Rule, bool] = {}
-        self._exemptions: dict[Rule, _Exemptions] = {}
+        self._exemptions: dict[Rule, RuleSet] = {}
         self._decisions: dict[tuple[Rule, ...], Decision] = {}
 
     def covers(self, rule: Rule) -> bool:
@@ -84,14 +75,16 @@ class Matcher:
                 for selector in condition["tests"]
             ]
             if exempt:
-                self._exemptions[rule] = _Exemptions(rule, exempt)
+                # Indexed, since nights of narrowing can leave thousands.
+                unfiltered = replace(rule, tests=exempt, files=[], dtypes=[], params={})
+                self._exemptions[rule] = RuleSet.of_rules([unfiltered])
         return self._covering[rule]
 
     def applies(self, rule: Rule, test: NodeId) -> bool:
         """Whether a rule that selects the test applies to it on this machine."""
         if not self.covers(rule):
             return False
-        return rule not in self._exemptions or not self._exemptions[rule].selectors.hits(test)
+        return rule not in self._exemptions or not self._exemptions[rule].hits(test)
 
     def decide(self, test: NodeId) -> Decision | None:
         selected = []
@@ -116,7 +109,7 @@ class Matcher:
         return self._decision(tuple(rules))
 
     def _exempts_any_in(self, rule: Rule, path: Parts) -> bool:
-        return rule in self._exemptions and self._exemptions[rule].rule.may_select_in(path)
+        return rule in self._exemptions and self._exemptions[rule].rules[0].may_select_in(path)
 
     def _decision(self, rules: tuple[Rule, ...]) -> Decision | None:
         if rules and rules not in self._decisions:

@@ -26,6 +26,12 @@ class RuleSet:
         self.tables = build_tables(self._selectors) if tables is None else tables
         self._index = Index(self._selectors, self.tables, root)
 
+    @classmethod
+    def of_rules(cls, rules: Sequence[Rule]) -> RuleSet:
+        """Index some rules apart from their issues."""
+        root = rules[0].issue.root if rules else ()
+        return cls([Issue("", "", rules=list(rules))], root)
+
     def unfiltered_hits(self, test: NodeId) -> list[Hit]:
         """Return the selectors that match, before `files`, `dtypes` and `params` have their say."""
         numbers = self._index.candidates(test)

@@ -50,6 +50,17 @@ class Result(BaseModel):
         return sum(run.outcome == "passed" for run in self.runs)
 
 
+class Filters(BaseModel):
+    files: list[str] = []
+    dtypes: list[str] = []
+    params: dict[str, list[str]] = {}
+
+
+class ArgumentsRecord(BaseModel):
+    params: dict[str, str] = {}
+    dtypes: list[str] = []
+
+
 class Coverage(BaseModel):
     """All that a rule selected, in any shard and whatever its `unless` says."""
 
@@ -57,7 +68,7 @@ class Coverage(BaseModel):
     rule: int
     rule_hash: str
     selectors: list[str]
-    filters: dict[str, Any] = {}
+    filters: Filters = Filters()
     selected: list[str] = []
     incomplete: list[str] = []
     """Selectors that may also select tests in files that the run did not see."""
@@ -92,7 +103,7 @@ class Evidence(BaseModel):
     """Why the run ended early."""
     results: list[Result]
     coverage: list[Coverage] = []
-    arguments: dict[str, dict[str, Any]] = {}
+    arguments: dict[str, ArgumentsRecord] = {}
     """The pytest parameters of the tests whose rules ask about them."""
 
     def to_json(self) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
@@ -15,7 +14,7 @@ from skipctl.matching.nodeid import NodeId, Parts, path_parts, relative_path
 from skipctl.matching.rules import Rule
 from skipctl.matching.selectors import parse_selector
 from skipctl.verify import commands, suite
-from skipctl.verify.evidence import Coverage, Result, Verdict
+from skipctl.verify.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.verify.suite import SuiteFile
 from skipctl.verify.supervisor import Launcher
 from skipctl.verify.verdicts import Trial, is_as_recorded, result_of
@@ -29,7 +28,7 @@ class Plan:
     settled: list[Result] = field(default_factory=list)
     """Results that need no run."""
     coverage: list[Coverage] = field(default_factory=list)
-    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    arguments: dict[str, ArgumentsRecord] = field(default_factory=dict)
     canaries: list[Trial] = field(default_factory=list)
     """Tests that no rule hides, which should pass on a healthy GPU."""
 
@@ -178,7 +177,7 @@ class Planner:
         for rule in selecting:
             self._selected[rule][name] = None
         if test.arguments and any(rule.params or rule.dtypes for rule in selecting):
-            self._plan.arguments[name] = test.arguments().to_json()
+            self._plan.arguments[name] = ArgumentsRecord(**test.arguments().to_json())
         rules = [rule for rule in selecting if self._matcher.applies(rule, test)]
         settings = self._settings
         repeats = [settings.flaky_repeat if rule.is_unsteady else settings.repeat for rule in rules]
@@ -206,7 +205,7 @@ class Planner:
                 rule=rule.index,
                 rule_hash=rule.meaning,
                 selectors=rule.tests,
-                filters=rule.filters,
+                filters=Filters(**rule.filters),
                 selected=list(self._selected[rule]),
                 incomplete=[text for text in rule.tests if (rule, text) in self._incomplete],
             )

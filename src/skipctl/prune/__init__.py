@@ -1,0 +1,1 @@
+"""From the evidence of many machines to the edits that it proves."""

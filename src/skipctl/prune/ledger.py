@@ -1,0 +1,131 @@
+"""Merge evidence files: what is usable, and what each says about each rule."""
+
+from __future__ import annotations
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skipctl.database.loading import Database
+from skipctl.errors import SkipctlError
+from skipctl.machine.facts import Machine
+from skipctl.matching.nodeid import Arguments, NodeId
+from skipctl.matching.rules import Rule
+from skipctl.text import count
+from skipctl.verify.evidence import Coverage, Evidence, Result, now, read_evidence
+
+_CLOCK_SKEW = datetime.timedelta(days=1)
+
+# Evidence follows a rule by its issue and its meaning, not its position.
+RuleKey = tuple[str, str]
+
+
+def key_of(rule: Rule) -> RuleKey:
+    return rule.issue.id, rule.meaning
+
+
+@dataclass(eq=False)
+class Source:
+    """One usable evidence file."""
+
+    name: str
+    evidence: Evidence
+    machine: Machine
+    results: dict[RuleKey, list[Result]] = field(default_factory=lambda: defaultdict(list))
+    coverage: dict[RuleKey, list[Coverage]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def identity(self) -> object:
+        """What makes two files one machine's. A machine stays itself through an update."""
+        machine = self.machine
+        return (
+            self.evidence.machine.name,
+            machine.lineage,
+            machine.os,
+            machine.tags,
+            frozenset(machine.env.items()),
+        )
+
+
+def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
+    """Read files, and the JSON files below folders."""
+    files = [
+        file
+        for path in paths
+        for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])
+    ]
+    if not files:
+        raise SkipctlError("no evidence there; `skipctl verify -o FILE.json` writes it")
+    return {str(file): read_evidence(file) for file in files}
+
+
+class Ledger:
+    def __init__(
+        self, database: Database, evidence: dict[str, Evidence], max_age_days: float
+    ) -> None:
+        self.sources: list[Source] = []
+        """The oldest first."""
+        self.set_aside: list[str] = []
+        self._base = database.catalog.base
+        self._tests: dict[str, NodeId] = {}
+        current = set(map(key_of, database.ruleset.rules))
+        for name, entry in sorted(evidence.items(), key=lambda item: item[1].time):
+            age = now() - entry.time
+            if age > datetime.timedelta(days=max_age_days):
+                self.set_aside.append(
+                    f"{name} is {count(age.days, 'day')} old, and the limit is {max_age_days:g}"
+                )
+            elif age < -_CLOCK_SKEW:
+                self.set_aside.append(f"{name} is dated in the future; check that machine's clock")
+            else:
+                source = Source(name, entry, entry.machine.as_machine(database.vocabulary.table))
+                self._add(source, current, set(database.documents))
+
+    def _add(self, source: Source, current: set[RuleKey], issues: set[str]) -> None:
+        self.sources.append(source)
+        outdated: Counter[str] = Counter()
+        for result in source.evidence.results:
+            key = result.issue, result.rule_hash
+            if key in current:
+                source.results[key].append(result)
+            elif result.issue in issues:
+                outdated[result.issue] += 1
+        for coverage in source.evidence.coverage:
+            source.coverage[coverage.issue, coverage.rule_hash].append(coverage)
+        self.set_aside += [
+            f"{count(number, 'result')} of {source.name}: a rule of {issue} has changed since"
+            for issue, number in outdated.items()
+        ]
+        for name, data in source.evidence.arguments.items():
+            self._tests[name] = NodeId.parse(
+                name, self._base, Arguments.from_json(data.model_dump())
+            )
+
+    def test(self, name: str) -> NodeId:
+        if name not in self._tests:
+            self._tests[name] = NodeId.parse(name, self._base)
+        return self._tests[name]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    source: Source
+    result: Result
+
+
+def newest_sightings(sources: Sequence[Source], key: RuleKey) -> dict[str, list[Sighting]]:
+    """Return, for each test, each machine's newest result that says anything."""
+    newest: dict[str, dict[object, Sighting]] = defaultdict(dict)
+    for source in sources:
+        identity = source.identity
+        for result in source.results.get(key, ()):
+            has_failure = any(run.is_failure for run in result.runs)
+            if result.verdict == "gone" or (result.verdict == "not-run" and not has_failure):
+                continue
+            earlier = newest[result.test].get(identity)
+            is_tie = earlier is not None and earlier.source.evidence.time == source.evidence.time
+            if not (is_tie and result.verdict == "fixed"):
+                newest[result.test][identity] = Sighting(source, result)
+    return {test: list(by_machine.values()) for test, by_machine in newest.items()}

@@ -1,0 +1,52 @@
+"""Evidence for a made-up fleet, built as the verifier builds it but without running anything."""
+
+import datetime
+
+from skipctl.matching.nodeid import NodeId
+from skipctl.prune.ledger import Ledger
+from skipctl.prune.proposal import Options, propose
+from skipctl.verify.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now
+from skipctl.verify.verdicts import result_of
+
+_RUNS = {
+    "fixed": [Run(outcome="passed")] * 3,
+    "still-failing": [Run(outcome="failed", error="RuntimeError: bad tile 12")],
+    "flaky": [Run(outcome="passed"), Run(outcome="failed", error="RuntimeError: bad tile 7")],
+    "not-run": [],
+}
+
+
+def evidence(db, machine, verdicts, *, days_old=0, name=None):
+    """`verdicts` has every test that exists on the machine."""
+    catalog, results, coverage = db.catalog, [], []
+    matcher = catalog.matcher(machine)
+    tests = {text: NodeId.parse(text, catalog.base) for text in verdicts}
+    for rule in filter(matcher.covers, catalog.rules):
+        selected = [text for text, test in tests.items() if rule in db.ruleset.select(test)]
+        for text in selected:
+            if matcher.applies(rule, tests[text]):
+                results.append(result_of(text, rule, verdicts[text], _RUNS[verdicts[text]]))
+        for selector in rule.tests:
+            if not any(rule.selector_matches(selector, tests[text]) for text in selected):
+                results.append(result_of(selector, rule, "gone"))
+        place = {"issue": rule.issue.id, "rule": rule.index, "rule_hash": rule.meaning}
+        coverage.append(
+            Coverage(
+                **place, selectors=rule.tests, filters=Filters(**rule.filters), selected=selected
+            )
+        )
+    return Evidence(
+        time=now() - datetime.timedelta(days=days_old),
+        machine=MachineFacts(name=name, **machine.to_json()),
+        results=results,
+        coverage=coverage,
+    )
+
+
+def proposal(db, *entries, **options):
+    ledger = Ledger(db, {f"{index}.json": entry for index, entry in enumerate(entries)}, 30)
+    return propose(db, ledger, Options(**options))
+
+
+def pruned(db, *entries, **options):
+    return proposal(db, *entries, **options).changes.result()
