@@ -17,6 +17,14 @@ COMMANDS = {
     "collect": "Write an inventory of the tests that exist.",
     "verify": "Re-run what the rules hide here, and write the evidence.",
     "prune": "Turn evidence from many machines into edits.",
+    "lint": "Check the database, and the impact of a change.",
+    "check": "Sort a finished run's failures into new and known.",
+    "env": "Print a test's workaround variables for a shell.",
+    "add": "Write a known issue from flags, results or a bug report.",
+    "import": "Import today's skip lists.",
+    "export": "Write one machine's rules in another tool's format.",
+    "sync": "Record the state of each linked ticket.",
+    "report": "Write one self-contained HTML page.",
     "schema": "Print the JSON Schema.",
 }
 

@@ -13,11 +13,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from skipctl import limits
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
 from skipctl.database.patching import patch
 from skipctl.errors import SkipctlError, display_path
-from skipctl.reading import decode
+from skipctl.reading import decode, read_bytes
 from skipctl.writing import stage, unwritable
 
 _LOCK_SECONDS = 60
@@ -28,6 +29,7 @@ class Changes:
         self.database = database
         self.contents: dict[str, bytes | None] = {}
         """New content by file name; None deletes."""
+        self._originals = dict(database.files)
 
     def __bool__(self) -> bool:
         return bool(self.contents)
@@ -39,6 +41,17 @@ class Changes:
 
     def create(self, name: str, data: Mapping[str, Any]) -> None:
         self.contents[name] = emit.document(data).encode("utf-8", "backslashreplace")
+
+    def read_other(self, name: str) -> str | None:
+        """Read a file of the database's folder that is not YAML, in order to `put` it back."""
+        path = self.database.folder / name
+        if not path.exists():
+            return None
+        self._originals[name] = read_bytes(path, limits.DATABASE_BYTES)
+        return decode(self._originals[name], path)[0]
+
+    def put(self, name: str, text: str) -> None:
+        self.contents[name] = text.encode("utf-8", "backslashreplace")
 
     def delete(self, document: Document) -> None:
         self.contents[document.name] = None
@@ -53,7 +66,11 @@ class Changes:
     def result(self) -> Database:
         """Load the database as it would be, which proves that the edits are valid."""
         merged = {**self.database.files, **self.contents}
-        files = {name: content for name, content in merged.items() if content is not None}
+        files = {
+            name: content
+            for name, content in merged.items()
+            if content is not None and layout.is_database_file(name)
+        }
         return load_database(self.database.folder, files)
 
     def diff(self) -> str:
@@ -61,7 +78,7 @@ class Changes:
         for name, content in sorted(self.contents.items()):
             path = self.database.folder / name
             shown = display_path(path).lstrip("/")
-            old = self.database.files.get(name)
+            old = self._originals.get(name)
             for line in difflib.unified_diff(
                 _lines(old, path),
                 _lines(content, path),
@@ -80,9 +97,7 @@ class Changes:
             try:
                 for name, content in self.contents.items():
                     path = folder / name
-                    if (path.read_bytes() if path.exists() else None) != self.database.files.get(
-                        name
-                    ):
+                    if (path.read_bytes() if path.exists() else None) != self._originals.get(name):
                         raise SkipctlError(
                             "it changed meanwhile; nothing was written, so run again", path
                         )
@@ -110,8 +125,8 @@ class Changes:
         except OSError:
             for name in done:
                 path = (folder / name).resolve()
-                if name in self.database.files:
-                    stage(path, self.database.files[name]).replace(path)
+                if name in self._originals:
+                    stage(path, self._originals[name]).replace(path)
                 else:
                     path.unlink()
             raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,6 +55,10 @@ class Database(CompiledDatabase):
         return self.ruleset.issues
 
     @property
+    def all_documents(self) -> list[Document]:
+        return [*filter(None, [self.config_document]), *self.documents.values()]
+
+    @cached_property
     def catalog(self) -> Catalog:
         return Catalog([self])
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from skipctl.database import layout
-from skipctl.matching.nodeid import Parts, path_parts
+from skipctl.errors import nearest
+from skipctl.matching.nodeid import Parts, path_parts, relative_path
 from skipctl.matching.rules import Rule
 from skipctl.matching.selectors import Selector, parse_file
 
@@ -25,6 +26,7 @@ class SourceTree:
             root,
             *(folder for folder in other_folders if not folder.is_relative_to(root)),
         ]
+        self._guesses: dict[str, str | None] = {}
         self._found: dict[tuple[Parts, bool], list[Parts]] = {}
 
     @cached_property
@@ -58,6 +60,12 @@ class SourceTree:
             outside = (folder.joinpath(*selector.path) for folder in self._database_folder.parents)
             self._found[key] = found or [path_parts(str(p)) for p in outside if os.path.exists(p)]
         return self._found[key]
+
+    def nearest(self, name: str) -> str | None:
+        if name not in self._guesses:
+            guess = nearest(name, (other for other in self.by_name if other[:6] == name[:6]), 0.85)
+            self._guesses[name] = guess and relative_path(self.by_name[guess][0], self._root)
+        return self._guesses[name]
 
     def holds(self, rule: Rule, selector: Selector) -> bool:
         """Whether any file that the selector of this rule could select in exists."""

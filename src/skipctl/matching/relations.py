@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skipctl.machine.platforms import PlatformTable
 from skipctl.matching.conditions import Condition
 from skipctl.matching.nodeid import NodeId
+from skipctl.matching.rules import Rule
+from skipctl.matching.ruleset import RuleSet
 from skipctl.matching.selectors import Selector, parse_file, parse_selector
 
 
@@ -24,21 +27,26 @@ def selector_covers(wide: str, narrow: str) -> bool:
     return wide == narrow or _takes_in(parse_selector(wide), parse_selector(narrow))
 
 
-def filters_cover(wide: Mapping[str, Any], narrow: Mapping[str, Any]) -> bool:
-    if not wide.keys() <= narrow.keys():
-        return False
+def filters_cover(
+    wide: Mapping[str, Any], narrow: Mapping[str, Any], selectors: Sequence[str] = ()
+) -> bool:
+    """`selectors` are the narrow side's. Paths in them count as its `files`."""
     files = [parse_file(text) for text in wide.get("files", ())]
-    params = narrow.get("params", {})
-    return (
-        (
-            not files
-            or all(any(_takes_in(f, parse_file(text)) for f in files) for text in narrow["files"])
-        )
-        and ("dtypes" not in wide or set(narrow["dtypes"]) <= set(wide["dtypes"]))
-        and all(
-            name in params and set(params[name]) <= set(values)
-            for name, values in wide.get("params", {}).items()
-        )
+    paths = [
+        Selector(s.path, is_folder=s.is_folder)
+        for s in map(parse_selector, selectors if files else ())
+    ]
+    is_within_files = any(
+        places and all(any(_takes_in(file, place) for file in files) for place in places)
+        for places in ([parse_file(text) for text in narrow.get("files", ())], paths)
+    )
+    limits = [(wide["dtypes"], narrow.get("dtypes"))] if "dtypes" in wide else []
+    limits += [
+        (values, narrow.get("params", {}).get(name))
+        for name, values in wide.get("params", {}).items()
+    ]
+    return (not files or is_within_files) and all(
+        own and set(own) <= set(allowed) for allowed, own in limits
     )
 
 
@@ -53,3 +61,20 @@ def condition_covers(wide: Condition, narrow: Condition, table: PlatformTable) -
         return bool(wide[key] == narrow[key])
 
     return all(key in narrow and key_covers(key) for key in wide if key != "tests")
+
+
+class Coverers:
+    """Finds the rules with a selector that takes in all of a given one."""
+
+    def __init__(self, ruleset: RuleSet) -> None:
+        self._by_text: dict[str, list[Rule]] = defaultdict(list)
+        for rule in ruleset.rules:
+            for text in rule.tests:
+                self._by_text[text].append(rule)
+        self._ruleset = ruleset
+
+    def of(self, text: str) -> list[Rule]:
+        selector = parse_selector(text)
+        hits = self._ruleset.candidates(NodeId(selector.path, selector.names, selector.params))
+        covering = (hit.rule for hit in hits if selector_covers(hit.selector, text))
+        return list(dict.fromkeys([*self._by_text.get(text, ()), *covering]))

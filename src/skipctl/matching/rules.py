@@ -75,6 +75,12 @@ class Rule:
         named = {"files": self.files, "dtypes": self.dtypes, "params": self.params}
         return {key: value for key, value in named.items() if value}
 
+    @cached_property
+    def effect(self) -> str:
+        """Equal for rules that do the same to a selector that both have."""
+        parts = [self.action, sorted(self.error), self.env, self.filters, self.when, self.unless]
+        return json.dumps(parts, sort_keys=True)
+
     def located(self, error: SlowPatternError) -> SkipctlError:
         line = self.pattern_lines.get(error.pattern, self.line)
         return SkipctlError(str(error), self.issue.file, line)

@@ -32,16 +32,19 @@ class RuleSet:
         root = rules[0].issue.root if rules else ()
         return cls([Issue("", "", rules=list(rules))], root)
 
+    def candidates(self, test: NodeId) -> list[Hit]:
+        """Return the selectors that may match; no other does."""
+        numbers = self._index.candidates(test)
+        return (
+            [Hit(self._owners[n], self._selectors[n]) for n in sorted(set(numbers))]
+            if numbers
+            else []
+        )
+
     def unfiltered_hits(self, test: NodeId) -> list[Hit]:
         """Return the selectors that match, before `files`, `dtypes` and `params` have their say."""
-        numbers = self._index.candidates(test)
-        if not numbers:
-            return []
-        return [
-            Hit(self._owners[number], self._selectors[number])
-            for number in sorted(set(numbers))
-            if self._owners[number].selector_matches(self._selectors[number], test)
-        ]
+        found = self.candidates(test)
+        return found and [hit for hit in found if hit.rule.selector_matches(hit.selector, test)]
 
     def hits(self, test: NodeId) -> list[Hit]:
         found = self.unfiltered_hits(test)

@@ -31,6 +31,11 @@ class Selector(NamedTuple):
         return not self.names and self.regex is None
 
     @property
+    def is_other_work(self) -> bool:
+        """Its path is no file, as in `torchbench/inference::model[float16]`."""
+        return bool(self.names and self.path and "." not in self.path[-1])
+
+    @property
     def has_wildcard(self) -> bool:
         return self.regex is not None or any("*" in part for part in (*self.path, *self.names))
 

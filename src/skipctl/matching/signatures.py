@@ -14,17 +14,18 @@ _REPRO = "To execute this test, run the following from the base repo dir"
 _REPRO_END = "PYTORCH_PRINT_REPRO_ON_FAILURE=0"
 _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
 _VARYING = re.compile(
-    r"""0x[0-9a-fA-F]+
+    r"""0x[0-9a-fA-F]{9,} | (?:(?<=at\ )|(?<=address\ ))0x[0-9a-fA-F]+  # a short one is a status code
     | (?<![\w.])(?:[A-Za-z]:)?[\w.~-]*(?:[/\\][\w.~+-]+){2,}
     | (?<![\w.])/[\w.~+-]+
     | \b(?=[a-f]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b
     | \bgw\d+\b
-    | (?<![\w.])[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:[a-zA-Z]{1,3}\b)?
+    | (?<![\w.])[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:[a-zA-Z]{1,3})?(?!\w)
     """,
     re.VERBOSE,
 )
 _EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
 _SIGNATURE_CHARACTERS = 160
+_WORDS_THAT_IDENTIFY = 4
 
 
 def without_repro(message: str) -> str:
@@ -91,7 +92,8 @@ def headline(failure: str) -> str:
 
 
 def _fixed_pieces(failure: str) -> list[str]:
-    line = headline(failure)
+    # Where pytest shortens a text depends on the terminal and on -v.
+    line = headline(failure).partition("...")[0]
     if len(line) > _SIGNATURE_CHARACTERS:
         line = line[:_SIGNATURE_CHARACTERS].rpartition(" ")[0] or line[:_SIGNATURE_CHARACTERS]
     return _VARYING.split(line)
@@ -105,10 +107,10 @@ def cause_of(failure: str) -> str:
 def stable_signature(failure: str) -> str | None:
     """Propose an `error` without the numbers, addresses and paths that vary between runs."""
     pieces = _fixed_pieces(failure)
-    while len(pieces) > 1 and not re.search(r"[^\W\d]", pieces[-1]):
-        pieces.pop()
-    lead = pieces[0].rstrip(" ([=:,'\"") if len(pieces) > 1 else pieces[0].rstrip(" ([=:,")
-    if len(pieces) == 1 or len(_EXCEPTION_TYPE.sub("", lead, count=1).split()) >= 4:
+    lead = pieces[0].rstrip(" ([=:,'\"" if len(pieces) > 1 else " ([=:,")
+    words = len(_EXCEPTION_TYPE.sub("", lead, count=1).split())
+    is_all_that_is_said = words > 1 and not re.search(r"[^\W\d]", "".join(pieces[1:]))
+    if len(pieces) == 1 or words >= _WORDS_THAT_IDENTIFY or is_all_that_is_said:
         return lead if lead and not lead.startswith(REGEX_PREFIX) else None
     escaped = [re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", piece) for piece in pieces]
     return REGEX_PREFIX + r"\S+".join(escaped).removeprefix(r"\S+").rstrip()

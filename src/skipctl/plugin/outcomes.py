@@ -89,7 +89,8 @@ class Outcomes:
         elif (
             call.when == "call" and report.passed and not self._is_in_call and not self._has_failed
         ):
-            self._settle_pass(report, decision)
+            # A pass after a rerun does not show that the test is fixed.
+            self._settle_pass(report, decision, is_rerun=getattr(item, "execution_count", 1) > 1)
 
     def _settle_failure(self, report: Any, error: BaseException, decision: Decision) -> None:
         text = failure_text(error)
@@ -113,8 +114,8 @@ class Outcomes:
         )
         self._note(report, "changed", expecting, shorten(headline(text), 200))
 
-    def _settle_pass(self, report: Any, decision: Decision) -> None:
-        if decision.action == "flaky":
+    def _settle_pass(self, report: Any, decision: Decision, *, is_rerun: bool) -> None:
+        if decision.action == "flaky" or is_rerun:
             self._note(report, "passed", decision.deciding_rules)
             return
         self._note(report, "now passing", decision.deciding_rules)

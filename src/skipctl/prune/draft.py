@@ -6,13 +6,12 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skipctl.database.emit import as_text, bare
+from skipctl.database.authoring import Data, add_rules, as_written
+from skipctl.database.emit import bare
 from skipctl.database.fields import as_list
 from skipctl.database.loading import Database, compile_rule
 from skipctl.matching.conditions import Condition
 from skipctl.matching.rules import Issue, Rule
-
-Data = dict[str, Any]
 
 
 @dataclass
@@ -26,13 +25,6 @@ class Edit:
     """For each machine: its facts, and how many runs passed."""
 
 
-def as_written(value: Any) -> Any:
-    """Turn a compiled condition back into data, with bare values where there is only one."""
-    if isinstance(value, dict):
-        return {key: as_written(item) for key, item in value.items()}
-    return bare([as_written(item) for item in value]) if isinstance(value, list) else as_text(value)
-
-
 def machine_part(condition: Condition) -> Data:
     return {key: value for key, value in condition.items() if key != "tests"}
 
@@ -43,29 +35,6 @@ def drop(holder: Data, key: str, meanings: Sequence[Any], dropped: Container[Any
     holder[key] = [item for item, meaning in pairs if meaning not in dropped]
     if not holder[key]:
         del holder[key]
-
-
-def detached(value: Any) -> Any:
-    """Copy data, so that it is written anew rather than matched with the lines it came from."""
-    if isinstance(value, dict):
-        return {key: detached(item) for key, item in value.items()}
-    return [detached(item) for item in value] if isinstance(value, list) else value
-
-
-def in_reading_order(rule: Data) -> Data:
-    order = (
-        "action",
-        "error",
-        "intermittent",
-        "env",
-        "when",
-        "unless",
-        "files",
-        "tests",
-        "dtypes",
-        "params",
-    )
-    return {key: rule[key] for key in order if rule.get(key)}
 
 
 class Draft:
@@ -89,20 +58,8 @@ class Draft:
         data: Data = self.data["rules"][rule.index]
         return data
 
-    def add_rule(self, data: Data) -> None:
-        """Add a rule, or its tests to one that differs in nothing else."""
-        new = self.compile(data)
-        for existing in self.data["rules"]:
-            old = self.compile(existing) if existing.get("tests") else None
-            if old and (old.meaning, old.filters, old.when, old.unless) == (
-                new.meaning,
-                new.filters,
-                new.when,
-                new.unless,
-            ):
-                existing["tests"] = list(dict.fromkeys([*as_list(existing["tests"]), *new.tests]))
-                return
-        self.data["rules"].append(in_reading_order(detached(data)))
+    def add_rule(self, rule: Data) -> None:
+        add_rules(self.issue, self.data, [rule], self._vocabulary)
 
     def exempt(self, rule: Rule, machines: Condition, tests: Iterable[str] | None) -> None:
         """Add an exception, merged with any for the same machines. None: all of the rule's

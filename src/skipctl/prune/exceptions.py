@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from skipctl.database.authoring import Data, as_written
 from skipctl.matching.conditions import Condition, describe, holds
-from skipctl.prune.draft import Data, Draft, as_written
+from skipctl.prune.draft import Draft
 from skipctl.prune.narrowing import record
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import Target
@@ -23,9 +24,7 @@ def exempt_everywhere(draft: Draft, standing: Standing, *, count_gone: bool) -> 
     """Exempt the tests that every target agrees on, and fold away their exceptions by machine."""
     rule = standing.rule
     free = standing.free_everywhere(count_gone=count_gone)
-    already = standing.matching(
-        text for c in rule.unless if list(c) == ["tests"] for text in c["tests"]
-    )
+    already = standing.exempt_on_every_machine
     selectors = exact_selectors(standing, free.difference(*already.values()), free)
     if not selectors:
         return False

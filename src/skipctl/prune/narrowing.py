@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from skipctl.database.authoring import Data
 from skipctl.database.fields import as_list
 from skipctl.machine.platforms import PlatformTable
 from skipctl.matching.conditions import describe, holds
 from skipctl.matching.relations import condition_covers
 from skipctl.matching.rules import Rule
-from skipctl.prune.draft import Data, Draft, Edit, drop
+from skipctl.prune.draft import Draft, Edit, drop
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import cells
 from skipctl.text import count
@@ -179,11 +180,14 @@ class Narrowing:
         """Replace a pattern with the tests that still need it, if they are the fewer."""
         standing = self._standing
         free = standing.free_everywhere(count_gone=self._remove_gone)
+        proven = set(free)
+        free.update(*standing.exempt_on_every_machine.values())
         for text in self._rule.tests:
             names = standing.selected_by[text]
             remaining = sorted(names - free)
             if (
                 0 < len(remaining) < len(names & free)
+                and not names.isdisjoint(proven)
                 and all(
                     on.states[text] == State.EXEMPT or on.existing(text) is not None
                     for on in standing.on
@@ -206,6 +210,6 @@ class Narrowing:
                 description = (
                     f"rewrite a pattern to the {count(len(spelled), 'test')} still unproven"
                 )
-                record(self._draft, "rewrite", description, names & free, standing.on)
+                record(self._draft, "rewrite", description, names & proven, standing.on)
                 return True
         return False

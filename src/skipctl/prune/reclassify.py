@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from skipctl.database.authoring import as_written
 from skipctl.database.emit import bare
 from skipctl.matching.conditions import Condition, describe, holds
 from skipctl.matching.rules import Rule
 from skipctl.matching.signatures import stable_signatures
-from skipctl.prune.draft import Draft, as_written, drop
+from skipctl.prune.draft import Draft, drop
 from skipctl.prune.exceptions import exact_selectors
 from skipctl.prune.ledger import Sighting
 from skipctl.prune.narrowing import record

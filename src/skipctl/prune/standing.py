@@ -83,6 +83,12 @@ class Standing:
     def fixed_somewhere(self) -> set[str]:
         return {name for on in self.on for name in on.fixed}
 
+    @cached_property
+    def exempt_on_every_machine(self) -> dict[str, set[str]]:
+        return self.matching(
+            text for c in self.rule.unless if list(c) == ["tests"] for text in c["tests"]
+        )
+
     def free_everywhere(self, *, count_gone: bool) -> set[str]:
         """Return the tests that no target needs the rule for."""
         return {

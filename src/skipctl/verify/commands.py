@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from skipctl.database.models import Command
 from skipctl.matching.nodeid import NodeId, Parts, relative_path
 from skipctl.matching.rules import Rule
-from skipctl.matching.selectors import Selector, parse_selector
+from skipctl.matching.selectors import parse_selector
 from skipctl.matching.signatures import signature_matches
 from skipctl.verify.evidence import Run
 from skipctl.verify.supervisor import Launcher
@@ -16,11 +16,6 @@ from skipctl.verify.supervisor import Launcher
 _SKIP_STATUS = 77  # as in Automake
 _CANNOT_RUN = (126, 127)  # a shell's "not executable" and "not found"
 _ERROR_LINES = 15
-
-
-def is_other_work(selector: Selector) -> bool:
-    """Such ids have a path that is no file, as in `torchbench/inference::model[float16]`."""
-    return bool(selector.names and selector.path and "." not in selector.path[-1])
 
 
 def command_for(test: NodeId, commands: Sequence[Command], root: Parts) -> Command | None:

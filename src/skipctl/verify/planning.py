@@ -69,7 +69,7 @@ class Planner:
                 is_listed = any(rule.selector_matches(text, test) for test in listed)
                 tests = [] if is_listed else commands.spelled_out(rule, text, templates, self._base)
                 work.update({test.text(self._base): test for test in tests})
-                if not tests and commands.is_other_work(parse_selector(text)):
+                if not tests and parse_selector(text).is_other_work:
                     unlisted.append((rule, text))
                 elif not tests and not (is_listed and parse_selector(text).path):
                     in_pytest[rule].append(text)

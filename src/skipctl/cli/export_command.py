@@ -1,0 +1,77 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.output import inform, print_json, warn
+from skipctl.convert.exporting import export
+from skipctl.database.inventory import read_inventory
+from skipctl.errors import display_path
+from skipctl.text import count
+from skipctl.writing import write_atomically
+
+_ALIASES = {"pytest-skip": "triton", "skip-dict": "xpu-ops"}
+_FORMATS = ("triton", "xpu-ops", "pytorch-disabled", "csv", *_ALIASES)
+
+
+@click.command("export")
+@click.argument("name", metavar="FORMAT", type=click.Choice(_FORMATS, case_sensitive=False))
+@options.database_option
+@options.inventory_option
+@options.output_option("Write here instead of stdout.")
+@click.option(
+    "--relative-to", metavar="DIR", default="", help="Drop this folder from the start of paths."
+)
+@options.machine_options
+@options.format_option()
+def command(
+    name: str,
+    databases: options.Databases,
+    inventory: Path | None,
+    output: Path | None,
+    relative_to: str,
+    choice: options.MachineChoice,
+    output_format: str,
+) -> None:
+    """Write one machine's rules as a triton (pytest-skip) list, an xpu-ops skip dict,
+    pytorch-disabled JSON, or csv. An inventory turns globs and filters into plain ids.
+
+    \b
+    Examples:
+      skipctl export triton --platform bmg --inventory tests.txt -o skip.txt
+      skipctl export xpu-ops --target dg2-windows --relative-to test/xpu
+    """
+    catalog = databases.catalog()
+    matcher = catalog.matcher(choice.resolve(catalog))
+    listed = read_inventory(inventory, catalog.base) if inventory else {}
+    prefix = relative_to and relative_to.replace("\\", "/").rstrip("/") + "/"
+    result = export(_ALIASES.get(name, name), catalog, matcher, listed, prefix)
+    if output:
+        write_atomically(output, result.text)
+    if output_format == "json":
+        left_out = [
+            {"issue": line.rule.issue.id, "selector": line.text} for line in result.left_out
+        ]
+        print_json(
+            {
+                "text": result.text,
+                "exported": result.exported,
+                "left_out": left_out,
+                "notes": result.notes,
+            }
+        )
+    elif not output:
+        print(result.text, end="")
+    remedy = "" if inventory else "; --inventory would list its tests"
+    warn(
+        f"{display_path(line.rule.issue.file)}:{line.rule.line}: this format cannot "
+        f"express {line.text}{remedy}"
+        for line in result.left_out
+    )
+    warn(result.notes)
+    inform(
+        f"Exported {count(result.exported, 'entry', 'entries')} for "
+        f"{matcher.machine.describe()}; {len(result.left_out)} left out"
+    )

@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.handler import FINDINGS
+from skipctl.cli.output import inform, print_json, say
+from skipctl.database import layout
+from skipctl.database.inventory import read_inventory
+from skipctl.database.loading import inspect_database
+from skipctl.lint import formats
+from skipctl.lint.base import database_at_base
+from skipctl.lint.findings import ERROR
+from skipctl.lint.fixes import repairs
+from skipctl.lint.review import Linter, Review
+from skipctl.text import count
+
+
+@click.command("lint")
+@options.database_option
+@click.option("--base", metavar="REF", help="Compare with the merge base of REF and HEAD.")
+@options.inventory_option
+@click.option("--fix", is_flag=True, help="Make the repairs that change no decision.")
+@click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@options.machine_options
+@options.format_option("github", "markdown", "sarif")
+def command(
+    databases: options.Databases,
+    base: str | None,
+    inventory: Path | None,
+    fix: bool,
+    strict: bool,
+    choice: options.MachineChoice,
+    output_format: str,
+) -> int:
+    """Check the database. With --base, also show what the change hides and restores on each
+    target, and fail only on the findings that it brings. Needs no GPU and no network.
+
+    \b
+    Examples:
+      skipctl lint --fix
+      skipctl lint --base origin/main --inventory tests.txt.gz --format github
+    """
+    database = inspect_database(databases.folder())
+    earlier = database_at_base(database.folder, base) if base else None
+    listed = read_inventory(inventory, database.catalog.base) if inventory else {}
+    if fix and (changes := repairs(database, Linter(database, {}).review().findings)):
+        changes.apply()
+        inform(f"Repaired {count(len(changes.contents), 'file')}.")
+        database = inspect_database(database.folder)
+    chosen = [choice.resolve(database.catalog)] if choice.is_given else []
+    review = Linter(database, listed).review(
+        earlier, {choice.target or m.describe(): m for m in chosen}
+    )
+    _print(review, output_format, layout.repository_root(database.folder))
+    return FINDINGS if any(strict or f.severity == ERROR for f in review.new_findings) else 0
+
+
+def _print(review: Review, output_format: str, root: Path) -> None:
+    if output_format == "json":
+        print_json(formats.as_json(review))
+    elif output_format == "sarif":
+        print_json(formats.as_sarif(review, root))
+    elif output_format == "markdown":
+        print(formats.as_markdown(review, root), end="")
+    elif output_format == "github":
+        print(formats.as_annotations(review, root))
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with open(summary, "a", encoding="utf-8") as stream:
+                stream.write(formats.as_markdown(review, root))
+    else:
+        for line in formats.as_lines(review):
+            say(line)

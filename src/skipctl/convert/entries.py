@@ -1,0 +1,125 @@
+"""What every importer produces: entries, and an account of the lines that gave none."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skipctl.errors import display_path
+from skipctl.matching.selectors import check_selector
+
+Data = dict[str, Any]
+
+NEVER_APPLIES = "never apply"
+NOT_UNDERSTOOD = "not understood"
+REPEATED = "repeated"
+INACTIVE = "hide nothing"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why entries are listed. Those with one ticket, else one text, become one known issue."""
+
+    subject: str
+    """What the entries are, for a title where the text gives none."""
+    text: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
+    title: str | None = None
+    group: str | None = None
+    """Replaces the ticket or text as what holds the entries together."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    origin: str
+    """Identifies the source's line across versions of the source."""
+    selector: str
+    reason: Reason
+    place: str = "{}"
+    """The machines, in the importer's terms; by default, a `when` mapping as JSON."""
+    action: str = "skip"
+    error: str | None = None
+    file: str | None = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Remark:
+    file: str
+    line: int | None
+    kind: str
+    message: str
+
+
+def place_of(**condition: Any) -> str:
+    return json.dumps({key: value for key, value in condition.items() if value})
+
+
+def any_of_places(places: Collection[str]) -> list[Data]:
+    """Join `when` mappings: one that another takes in is dropped, and near twins are merged."""
+    conditions = [json.loads(place) for place in sorted(places)]
+    merged = [
+        dict(c)
+        for c in conditions
+        if not any(o != c and all(c.get(k) == v for k, v in o.items()) for o in conditions)
+    ]
+    for key in ("platform", "tags", "os"):
+        by_rest: dict[str, Data] = {}
+        for condition in merged:
+            rest = json.dumps([key in condition, {k: v for k, v in condition.items() if k != key}])
+            first = by_rest.setdefault(rest, condition)
+            if first is not condition:
+                first[key] = [*_listed(first[key]), *_listed(condition[key])]
+        merged = list(by_rest.values())
+    return [{"when": [condition for condition in merged if condition]}]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+@dataclass
+class Harvest:
+    """Each entry of the source either gives entries under its origin, or is counted in
+    `left_out`.
+    """
+
+    entries: list[Entry] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    remarks: list[Remark] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    targets: dict[str, Data] = field(default_factory=dict)
+    file_lists: dict[str, list[str]] = field(default_factory=dict)
+    suite_paths: list[Path] = field(default_factory=list)
+    conditions: Callable[[Collection[str]], list[Data]] = any_of_places
+    """From the places that list a selector to the `when` and `unless` of its rules."""
+    has_unreadable_file: bool = False
+    origins: set[str] = field(default_factory=set)
+
+    def remark(self, path: Path, line: int | None, message: str, kind: str = "note") -> None:
+        self.remarks.append(Remark(display_path(path), line, kind, message))
+
+    def leave_out(
+        self, kind: str, path: Path, line: int | None, message: str = "", number: int = 1
+    ) -> None:
+        self.left_out[kind] += number
+        if message:
+            self.remark(path, line, message, kind)
+
+    def add(self, path: Path, line: int | None, entries: Sequence[Entry]) -> None:
+        """Add what one entry of the source gives."""
+        try:
+            for entry in entries:
+                check_selector(entry.selector)
+        except ValueError as error:
+            self.leave_out(NOT_UNDERSTOOD, path, line, str(error))
+            return
+        if entries[0].origin in self.origins:
+            self.leave_out(REPEATED, path, line)
+        else:
+            self.origins.add(entries[0].origin)
+            self.entries += entries

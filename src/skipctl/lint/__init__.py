@@ -1,0 +1,1 @@
+"""Checks of a database, and the impact of a change to it."""

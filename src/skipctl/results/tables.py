@@ -1,0 +1,83 @@
+"""CSV as spreadsheets save it: any separator or letter case, blank rows, a title above the
+header.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from skipctl.errors import SkipctlError
+
+_SEPARATORS = ",;\t|"
+_SUITES = r"torchbench|huggingface|timm_models|timm|pt2e"
+_MODES = r"inference|training"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """By the header's names, in lower case. A short row lacks the last ones."""
+    comments: list[str]
+    """The `#` lines right above it."""
+    surplus: list[str]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        ]
+    except csv.Error:
+        return [line]
+
+
+def header_of(line: str, required: Collection[str]) -> tuple[str, list[str]] | None:
+    for separator in _SEPARATORS:
+        names = [cell.lower() for cell in _split(line, separator)]
+        if len(names) > 1 and set(required) <= set(names):
+            return separator, names
+    return None
+
+
+def read_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
+    header = None
+    comments: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if header is None:
+            header = header_of(line, required)
+            continue
+        separator, names = header
+        cells = _split(line, separator)
+        if not any(cells) or [cell.lower() for cell in cells] == names:
+            continue
+        if cells[0].startswith("#"):
+            comments.append(" ".join(filter(None, cells)).lstrip("# "))
+            continue
+        named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+        yield Row(number, named, comments, list(filter(None, cells[len(names) :])))
+        comments = []
+    if header is None:
+        raise SkipctlError(f"no header row with the columns {', '.join(required)}", path, 1)
+
+
+def suite_and_mode(text: str) -> tuple[str | None, str | None]:
+    """Find a benchmark's suite and mode in a file name or a command."""
+    suites, modes = (
+        re.findall(rf"(?<![a-z])({words})(?![a-z])", text.lower()) for words in (_SUITES, _MODES)
+    )
+    suite = suites[-1] if suites else None
+    return "timm_models" if suite == "timm" else suite, modes[-1] if modes else None
+
+
+def is_pass(status: str) -> bool:
+    return status.lower().startswith("pass")
+
+
+def status_signature(status: str) -> str:
+    """`fail_to_run` is a part of `eager_fail_to_run`, which is another failure."""
+    return rf"re:\b{status}" if status == "fail_to_run" else status

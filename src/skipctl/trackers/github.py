@@ -1,0 +1,105 @@
+"""GitHub's issues and pull requests, on github.com or Enterprise."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from skipctl.errors import SkipctlError
+from skipctl.trackers.http import Client, TrackerError, checked_address, checked_token
+from skipctl.trackers.links import Ticket, site_of
+from skipctl.trackers.state import State
+from skipctl.trackers.tracker import DEFAULT_TIMEOUT, Page, text_at
+
+_PUBLIC_API = "https://api.github.com"
+_RESOLUTIONS = {"completed": "fixed", "not_planned": "not-planned"}
+_PAGES = 200
+
+
+class GitHub:
+    def __init__(self, environ: Mapping[str, str], timeout: float = DEFAULT_TIMEOUT) -> None:
+        base = checked_address("GITHUB_API_URL", environ.get("GITHUB_API_URL") or _PUBLIC_API)
+        variable = "GITHUB_TOKEN" if environ.get("GITHUB_TOKEN") else "GH_TOKEN"
+        token = checked_token(variable, environ.get(variable, ""))
+        headers = {
+            "Accept": "application/vnd.github+json",
+            **({"Authorization": f"Bearer {token}"} if token else {}),
+        }
+        self.client = Client(base, headers, timeout)
+        site = site_of(base) or ""
+        self._sites = {
+            site,
+            site.removeprefix("api."),
+            site_of(environ.get("GITHUB_SERVER_URL", "")),
+        }
+        # Enterprise has its own repositories of the same names. Any other address is a proxy.
+        if not urlsplit(base).path.endswith("/api/v3") and not site.endswith(".ghe.com"):
+            self._sites.add("github.com")
+
+    def serves(self, ticket: Ticket) -> bool:
+        return ticket.tracker == "github" and ticket.site in self._sites
+
+    def fetch(self, ticket: Ticket, *, with_body: bool = False) -> Page:
+        data = self.client.get(
+            f"{self.client.base}/repos/{ticket.project}/issues/{ticket.number}"
+        ).data
+        states: dict[str, State] = {"open": "open", "closed": "closed"}
+        if text_at(data, "state") not in states:
+            raise TrackerError("the answer is not an issue; check GITHUB_API_URL")
+        state = states[data["state"]]
+        resolution = _resolution(data) if state == "closed" else None
+        return Page(
+            text_at(data, "html_url"),
+            state,
+            resolution,
+            text_at(data, "title"),
+            text_at(data, "body"),
+        )
+
+
+def _resolution(data: dict[str, Any]) -> str | None:
+    if not data.get("pull_request"):
+        reason = text_at(data, "state_reason")
+        return _RESOLUTIONS.get(reason, reason) or None
+    # PyTorch's bot lands a pull request by closing it with this label.
+    labels = data["labels"] if isinstance(data.get("labels"), list) else []
+    is_merged = text_at(data, "pull_request", "merged_at") or any(
+        text_at(label, "name") == "Merged" for label in labels
+    )
+    return "fixed" if is_merged else "not-planned"
+
+
+def repository_of(text: str) -> str | None:
+    found = re.fullmatch(r"(?:https:/+github\.com/)?([\w-]+/[\w-][\w.-]*)", text, re.ASCII)
+    return found[1] if found and not text.lower().endswith((".json", ".txt", ".gz")) else None
+
+
+def labelled_issues(
+    repository: str, labels: Sequence[str], environ: Mapping[str, str]
+) -> list[Any]:
+    """Fetch the open issues with any of the labels. One request would need them all."""
+    issues: dict[str, Any] = {}
+    with contextlib.closing(GitHub(environ).client) as client:
+        for label in labels:
+            query = urlencode({"state": "open", "labels": label, "per_page": 100})
+            address: str | None = f"{client.base}/repos/{repository}/issues?{query}"
+            try:
+                for _ in range(_PAGES):
+                    if address is None:
+                        break
+                    page, address = client.get(address)
+                    if not isinstance(page, list):
+                        raise TrackerError("the answer is not a list of issues")
+                    issues.update(
+                        {text_at(issue, "html_url") or repr(issue): issue for issue in page}
+                    )
+                else:
+                    raise TrackerError(f"more than {_PAGES} pages")
+            except TrackerError as error:
+                raise SkipctlError(
+                    f"{repository} is no file, and its issues cannot be read: {error}"
+                ) from None
+    return list(issues.values())

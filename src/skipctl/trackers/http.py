@@ -1,0 +1,177 @@
+"""HTTP to one configured address. Nothing is ever sent to another."""
+
+from __future__ import annotations
+
+import datetime
+import email.utils
+import json
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import httpx
+
+from skipctl import __version__, limits
+from skipctl.errors import SkipctlError
+from skipctl.trackers.links import site_of
+
+_REDIRECTS = 5
+_ATTEMPTS = 3
+_LONGEST_WAIT_SECONDS = 60
+_SERVER_ERROR_WAIT_SECONDS = 0.5
+_FAILURES_IN_A_ROW = 3
+_RESPONSE_BYTES = 32 * limits.MEGABYTE
+
+
+class TrackerError(SkipctlError):
+    """One request gave no answer."""
+
+
+class Answer(NamedTuple):
+    data: Any
+    next_page: str | None
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def checked_address(variable: str, address: str) -> str:
+    if site_of(address) is None or "@" in address:
+        raise SkipctlError(f"{variable} must be an http(s) address with no user name in it")
+    return address.rstrip("/")
+
+
+def checked_token(variable: str, token: str) -> str:
+    """A token that no header can hold would be quoted by the library's error."""
+    if not re.fullmatch(r"[!-~]*", token.strip()):
+        raise SkipctlError(f"{variable} holds a space or a special character; set it again")
+    return token.strip()
+
+
+class Client:
+    """Requests go one at a time. Once the tracker refuses or is down, the rest fail at once."""
+
+    def __init__(self, base: str, headers: Mapping[str, str], timeout: float) -> None:
+        self.base = base
+        self._origin = _origin(httpx.URL(base))
+        self._timeout = timeout
+        self._headers = {
+            "User-Agent": f"skipctl/{__version__}",
+            "Accept": "application/json",
+            **headers,
+        }
+        self._session: httpx.Client | None = None
+        self._given_up: str | None = None
+        self._failures = 0
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def _give_up(self, reason: str) -> TrackerError:
+        self._given_up = reason
+        return TrackerError(reason)
+
+    def _failed(self, reason: str) -> TrackerError:
+        self._failures += 1
+        return (
+            self._give_up(reason) if self._failures >= _FAILURES_IN_A_ROW else TrackerError(reason)
+        )
+
+    def get(self, address: str) -> Answer:
+        if self._given_up:
+            raise TrackerError(self._given_up)
+        attempt = 0
+        for _ in range(_REDIRECTS + _ATTEMPTS):
+            response, body = self._send(address)
+            if response.has_redirect_location:
+                address = str(response.url.join(response.headers["location"]))
+                continue
+            wait = _wait_asked_for(response, body)
+            if wait is None:
+                return self._read(response, body)
+            attempt += 1
+            if response.status_code >= 500 and attempt >= _ATTEMPTS:
+                raise self._failed(f"the tracker answers HTTP {response.status_code}")
+            if attempt >= _ATTEMPTS or wait > _LONGEST_WAIT_SECONDS:
+                raise self._give_up(f"rate limited for {wait:.0f} s; try later, or set a token")
+            time.sleep(wait)
+        raise TrackerError("too many redirects")
+
+    def _send(self, address: str) -> tuple[httpx.Response, bytes]:
+        deadline = time.monotonic() + self._timeout
+        try:
+            if _origin(httpx.URL(address)) != self._origin:
+                raise TrackerError(
+                    "it points to another host (a login page?), which is not followed"
+                )
+            self._session = self._session or httpx.Client(
+                headers=self._headers, timeout=self._timeout
+            )
+            with self._session.stream("GET", address) as response:
+                body = bytearray()
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > _RESPONSE_BYTES or time.monotonic() > deadline:
+                        raise self._failed("the answer does not end")
+                return response, bytes(body)
+        except httpx.TimeoutException:
+            raise self._failed(f"no answer in {self._timeout:g} s") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self._failed(f"cannot reach it ({type(error).__name__})") from None
+
+    def _read(self, response: httpx.Response, body: bytes) -> Answer:
+        self._failures = 0
+        status = response.status_code
+        # More tries with bad credentials can lock the account.
+        if status == 401 or "x-authentication-denied-reason" in response.headers:
+            raise self._give_up(
+                f"the tracker refuses the credentials (HTTP {status}); check the token"
+            )
+        if status != 200:
+            causes = {
+                403: "no permission",
+                404: "not found, or no permission to see it",
+                410: "deleted",
+            }
+            raise TrackerError(f"{causes.get(status, 'an unexpected answer')} (HTTP {status})")
+        try:
+            data = json.loads(body)
+        except (ValueError, RecursionError):
+            raise self._failed(
+                "login required: a page came in place of JSON; check the token"
+            ) from None
+        following = response.links.get("next", {}).get("url")
+        return Answer(data, following and str(response.url.join(following)))
+
+
+def _wait_asked_for(response: httpx.Response, body: bytes) -> float | None:
+    """Return how long to wait before trying again, or None if the answer is final."""
+    headers, status = response.headers, response.status_code
+    is_spent = headers.get("x-ratelimit-remaining") == "0"
+    is_limited = status == 429 or (
+        status == 403 and (is_spent or "retry-after" in headers or b"rate limit" in body.lower())
+    )
+    if not is_limited and status < 500:
+        return None
+    retry_after = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}", retry_after):
+        return float(retry_after)
+    moment = _moment(retry_after or (headers.get("x-ratelimit-reset", "") if is_limited else ""))
+    if moment is not None:
+        return max(moment - time.time(), 0) + 1
+    return _LONGEST_WAIT_SECONDS + 1 if is_limited else _SERVER_ERROR_WAIT_SECONDS
+
+
+def _moment(text: str) -> float | None:
+    """GitHub gives epoch seconds, Jira an ISO time, and HTTP itself a date."""
+    try:
+        if text.isdecimal():
+            return float(text)
+        if text[:4].isdecimal():
+            return datetime.datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+        return email.utils.parsedate_to_datetime(text).timestamp()
+    except (ValueError, TypeError, OverflowError):
+        return None
