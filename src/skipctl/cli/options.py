@@ -105,6 +105,11 @@ def inventory_option(function: Function) -> Function:
     return click.option("--inventory", type=PATH, metavar="FILE", help=text)(function)
 
 
+def root_option(function: Function) -> Function:
+    text = "The folder that the results' paths start from, such as pytest's rootdir."
+    return click.option("--root", type=PATH, metavar="DIR", help=text)(function)
+
+
 def output_option(text: str, *, required: bool = False) -> Callable[[Function], Function]:
     return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=text)
 

@@ -28,9 +28,8 @@ class Case(NamedTuple):
 
 
 def parse_case(text: str) -> str | None:
-    if found := _CASE.fullmatch(text):
-        return id_from_dotted(found[1], found[2])
-    return text if _NODE_ID.fullmatch(text) else None
+    found = _CASE.fullmatch(text)
+    return id_from_dotted(found[1], found[2]) if found else None
 
 
 def cases_in(body: str) -> Iterator[Case]:
@@ -43,7 +42,8 @@ def cases_in(body: str) -> Iterator[Case]:
             is_in_block = False
         elif is_in_block:
             text = line.strip("~")
-            yield Case(number, text, parse_case(text), line.startswith("~~"))
+            test = text if _NODE_ID.fullmatch(text) else parse_case(text)
+            yield Case(number, text, test, line.startswith("~~"))
 
 
 def clean_title(title: str) -> str:

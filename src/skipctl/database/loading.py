@@ -145,8 +145,11 @@ def build_issue(document: Document, vocabulary: Vocabulary, root: Parts) -> Issu
 
 
 def compile_rule(issue: Issue, index: int, data: Mapping[str, Any], vocabulary: Vocabulary) -> Rule:
-    """Compile a rule that skipctl is editing, and so knows to be valid."""
-    return _plain_rule(issue, index, RuleModel.model_validate(data, context=vocabulary))
+    """Compile a rule that is being written, and so has no place in a file yet."""
+    try:
+        return _plain_rule(issue, index, RuleModel.model_validate(data, context=vocabulary))
+    except ValidationError as error:
+        raise SkipctlError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 def _condition(model: When) -> dict[str, Any]:

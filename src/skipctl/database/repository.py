@@ -41,13 +41,16 @@ def path_in(repository: Repo, folder: Path) -> str:
     return Path(relative).as_posix()
 
 
-def files_at(commit: Commit, folder: str) -> dict[str, bytes]:
+def files_at(
+    commit: Commit, folder: str, blobs: dict[str, bytes] | None = None
+) -> dict[str, bytes]:
     """Read a database from a commit, without touching the work tree. Absent, it is empty."""
     prefix = "" if folder == "." else f"{folder}/"
     listing = commit.repo.git.ls_tree(
         "-r", "-z", "-l", "--full-tree", commit.hexsha, "--", prefix or "."
     )
     files = {}
+    blobs = {} if blobs is None else blobs  # shared between commits, it saves reading again
     for entry in filter(None, listing.split("\0")):
         details, _, path = entry.partition("\t")
         mode, kind, sha, size = details.split()
@@ -56,5 +59,7 @@ def files_at(commit: Commit, folder: str) -> dict[str, bytes]:
             continue
         if int(size) > limits.YAML_FILE_BYTES:
             raise too_large(path, limits.YAML_FILE_BYTES)
-        files[name] = commit.repo.git.get_object_data(sha)[3]
+        if sha not in blobs:
+            blobs[sha] = commit.repo.git.get_object_data(sha)[3]
+        files[name] = blobs[sha]
     return files

@@ -15,7 +15,7 @@ from skipctl.matching.matcher import Decision
 from skipctl.matching.relations import Coverers, filters_cover, selector_covers
 from skipctl.matching.rules import ACTIONS, Rule
 from skipctl.matching.ruleset import RuleSet
-from skipctl.prune.targets import cells
+from skipctl.prune.targets import machines_named
 
 
 @dataclass
@@ -68,25 +68,13 @@ class Comparison:
     def __init__(self, base: Database, head: Database, machines: Mapping[str, Machine]) -> None:
         self._base, self._head = base, head
         self._added, self._removed = _own_parts(head, base), _own_parts(base, head)
-        self._machines = machines or head.catalog.targets or self._named_machines()
+        self._machines = (
+            machines
+            or head.catalog.targets
+            or machines_named([*self._added, *self._removed], head.vocabulary.table)
+        )
         self._coverers = {id(db): Coverers(db.ruleset) for db in (base, head)}
         self._covering: dict[tuple[int, str], list[Rule]] = {}
-
-    def _named_machines(self) -> dict[str, Machine]:
-        table = self._head.vocabulary.table
-        machines = [Machine(table)]
-        for condition in (
-            c for rule in (*self._added, *self._removed) for c in (*rule.when, *rule.unless)
-        ):
-            for cell in cells(condition, table):
-                facts: dict[str, str] = {
-                    key: cell[key][0] for key in ("platform", "os") if key in cell
-                }
-                env = {name: values[0] for name, values in cell.get("env", {}).items()}
-                machines.append(
-                    Machine.from_json({**facts, "tags": cell.get("tags"), "env": env}, table)
-                )
-        return {machine.describe(): machine for machine in machines}
 
     def on_tests(self, inventory: Inventory) -> list[Impact]:
         changed = RuleSet.of_rules([*self._added, *self._removed])

@@ -107,7 +107,7 @@ class PlatformTable:
         return below if below and word not in self.backends else [word]
 
     def by_pci_id(self, pci_id: str) -> str | None:
-        return self._parents.get(pci_id)
+        return self._parents.get(pci_id) if pci_id.startswith("0x") else None
 
     def by_ip_version(self, ip_version: str) -> str | None:
         """Return the narrowest word for an IP version: a family where platforms share it."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from skipctl.matching.nodeid import NodeId, Parts
@@ -107,6 +107,32 @@ class Index:
                     if needle in text:
                         found.append(number)
         return found
+
+    def sieve(self, scope: NodeId) -> Callable[[str], bool]:
+        """Return a quick check of the names in one file and class. False means no candidate."""
+        if self.candidates(scope):
+            return lambda _: True
+        exact, by_word, for_word = self._exact, self._by_word, self._for_word
+        has_fragments = bool(self._words or self._parts)
+        prefix = "".join(f"{name}::" for name in scope.names)
+        of_classes = [entry for word in _WORDS.findall(prefix) for entry in for_word(word)]
+
+        def may_match(name: str) -> bool:
+            if name in exact or ("[" in name and name.partition("[")[0] in exact):
+                return True
+            if has_fragments:
+                text = prefix + name
+                for word in _WORDS.findall(name):
+                    fragments = by_word.get(word)
+                    for needle, _ in for_word(word) if fragments is None else fragments:
+                        if needle in text:
+                            return True
+                for needle, _ in of_classes:
+                    if needle in text:
+                        return True
+            return "::" in name
+
+        return may_match
 
     def _for_file(self, path: Parts) -> list[int]:
         numbers = [*self._general, *self._exact.get(f"/{path[-1]}" if path else "/", ())]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -91,6 +91,11 @@ class Matcher:
         for ruleset in self._rulesets:
             selected += ruleset.select(test)
         return self.decide_among(selected, test) if selected else None
+
+    def sieve(self, scope: NodeId) -> Callable[[str], bool]:
+        """Return a check that is false for most names of a scope that `decide` leaves alone."""
+        sieves = [ruleset.sieve(scope) for ruleset in self._rulesets]
+        return sieves[0] if len(sieves) == 1 else lambda name: any(s(name) for s in sieves)
 
     def decide_among(self, selected: Iterable[Rule], test: NodeId) -> Decision | None:
         return self._decision(tuple(rule for rule in selected if self.applies(rule, test)))

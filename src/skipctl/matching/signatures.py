@@ -14,7 +14,8 @@ _REPRO = "To execute this test, run the following from the base repo dir"
 _REPRO_END = "PYTORCH_PRINT_REPRO_ON_FAILURE=0"
 _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
 _VARYING = re.compile(
-    r"""0x[0-9a-fA-F]{9,} | (?:(?<=at\ )|(?<=address\ ))0x[0-9a-fA-F]+  # a short one is a status code
+    r"""0x[0-9a-fA-F]{9,}  # an address; a short one is a status code
+    | (?:(?<=at\ )|(?<=address\ ))0x[0-9a-fA-F]+
     | (?<![\w.])(?:[A-Za-z]:)?[\w.~-]*(?:[/\\][\w.~+-]+){2,}
     | (?<![\w.])/[\w.~+-]+
     | \b(?=[a-f]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b

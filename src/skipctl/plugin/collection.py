@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,18 @@ class WholeFile(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
+
+
+def _worth_deciding(
+    items: Sequence[pytest.Item], matcher: Matcher, identify: Identifier
+) -> Iterator[pytest.Item]:
+    """This loop is the plugin's whole cost for most tests, so it builds nothing for them."""
+    for _, siblings in groupby(items, attrgetter("parent")):
+        may_match = None
+        for item in siblings:
+            may_match = may_match or matcher.sieve(identify.scope(item))
+            if may_match(item.name):
+                yield item
 
 
 class Collection:
@@ -95,7 +109,7 @@ class Collection:
         deselect = config.option.skipctl_deselect
         dropped = []
         try:
-            for item in items:
+            for item in _worth_deciding(items, self._matcher, identify):
                 test = identify(item)
                 is_file = type(item) is WholeFile
                 decision = self._matcher.decide_file(test.path) if is_file else decide(test)

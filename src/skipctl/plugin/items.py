@@ -44,13 +44,18 @@ class Identifier:
         self._path: Parts = ()
         self._names: Parts = ()
 
+    def scope(self, item: pytest.Item) -> NodeId:
+        """Return the file and the classes that hold an item."""
+        self._parent = item.parent
+        self._path = path_parts(str(item.path))
+        chain = item.listchain()[:-1]
+        files = [index for index, node in enumerate(chain) if isinstance(node, pytest.File)]
+        self._names = tuple(node.name for node in chain[files[-1] + 1 :]) if files else ()
+        return NodeId(self._path, self._names)
+
     def __call__(self, item: pytest.Item) -> NodeId:
         if item.parent is not self._parent:
-            self._parent = item.parent
-            self._path = path_parts(str(item.path))
-            chain = item.listchain()[:-1]
-            files = [index for index, node in enumerate(chain) if isinstance(node, pytest.File)]
-            self._names = tuple(node.name for node in chain[files[-1] + 1 :]) if files else ()
+            self.scope(item)
         name = item.name
         if name[-1:] != "]" and "::" not in name:
             return NodeId(self._path, (*self._names, name))

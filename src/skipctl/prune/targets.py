@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -140,3 +140,14 @@ def stand_ins(
     targets = [Target(name, machine) for name, machine in machines.items()]
     assign(targets, sources)
     return targets
+
+
+def machines_named(rules: Iterable[Rule], table: PlatformTable) -> dict[str, Machine]:
+    """With no configured targets: a machine of unknown facts, and each that a condition names."""
+    machines = [Machine(table)]
+    for condition in (c for rule in rules for c in (*rule.when, *rule.unless)):
+        for cell in cells(condition, table):
+            facts: dict[str, Any] = {key: cell[key][0] for key in ("platform", "os") if key in cell}
+            facts["env"] = {name: values[0] for name, values in cell.get("env", {}).items()}
+            machines.append(Machine.from_json({**facts, "tags": cell.get("tags")}, table))
+    return {machine.describe(): machine for machine in machines}

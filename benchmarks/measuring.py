@@ -1,0 +1,65 @@
+"""Run a command and read its CPU time and peak memory from the kernel. POSIX only."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    megabytes: float
+    share: float
+    """CPU seconds inside the hooks of the plugin under test."""
+
+
+class Bench:
+    def __init__(self, folder, rounds):
+        self.folder, self.rounds, self.missed = folder, rounds, []
+        self.environment = {
+            **os.environ,
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTHONPATH": str(Path(__file__).parent),
+            "SKIPCTL_CACHE_DIR": str(folder / "cache"),
+            "METER_FILE": str(folder / "meter"),
+        }
+
+    def python(self, *arguments, cwd=".", statuses=(0,)):
+        meter = self.folder / "meter"
+        meter.write_text("0")
+        started = time.monotonic()
+        with open(self.folder / "output", "w") as output:
+            command = [sys.executable, *map(str, arguments)]
+            child = subprocess.Popen(
+                command, cwd=self.folder / cwd, env=self.environment, stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if statuses and child.returncode not in statuses:
+            sys.exit(f"{command} exited {child.returncode}:\n{self.output()[-2000:]}")
+        wall = time.monotonic() - started
+        return Cost(
+            usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, float(meter.read_text())
+        )
+
+    def output(self):
+        return (self.folder / "output").read_text()
+
+    def side_by_side(self, *commands, cwd=".", rounds=None):
+        """Take turns, so that a busy moment of the machine hits all alike, and return medians."""
+        runs = [[self.python(*c, cwd=cwd) for c in commands] for _ in range(rounds or self.rounds)]
+        return [
+            Cost(*map(statistics.median, zip(*costs, strict=True)))
+            for costs in zip(*runs, strict=True)
+        ]
+
+    def report(self, name, value, unit="x", *, most=None, least=None, beside=""):
+        goal = f"at most {most}" if most else f"at least {least}" if least else ""
+        if (most and value > most) or (least and value < least):
+            self.missed.append(name)
+            goal += " MISSED"
+        print(f"{name:<52} {value:8.3f} {unit:<3} {goal:<20} {beside}", flush=True)

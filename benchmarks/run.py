@@ -1,0 +1,35 @@
+"""Run the benchmarks side by side, and print each figure beside its goal. Needs pytest-skip."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import command_costs
+import plugin_costs
+from measuring import Bench
+
+BENCHMARKS = {
+    "collection": plugin_costs.collection,
+    "dash-k": plugin_costs.against_dash_k,
+    "skipping": plugin_costs.skipping,
+    "start-up": plugin_costs.start_up,
+    "verify": command_costs.verify,
+    "lint": command_costs.lint,
+    "check": command_costs.check,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+parser.add_argument("--rounds", type=int, default=3, help="the median of this many runs is shown")
+options = parser.parse_args()
+if unknown := set(options.names) - set(BENCHMARKS):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+
+missed = []
+for name in options.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), options.rounds)
+        BENCHMARKS[name](bench)
+        missed += bench.missed
+sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)

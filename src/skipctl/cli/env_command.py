@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+import re
+import shlex
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.output import print_json, warn
+from skipctl.database.inventory import named_tests
+from skipctl.errors import SkipctlError
+
+
+def _for_powershell(name: str, value: str) -> str:
+    # PowerShell also takes typographic quotes as quotes.
+    return f"$env:{name} = '" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", value) + "'"
+
+
+_SHELLS = {
+    "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
+    "powershell": _for_powershell,
+}
+
+
+@click.command("env")
+@click.argument("test_id", metavar="ID")
+@options.database_option
+@click.option(
+    "--shell",
+    type=click.Choice(list(_SHELLS), case_sensitive=False),
+    default="sh",
+    show_default=True,
+)
+@options.machine_options
+@options.format_option()
+def command(
+    test_id: str,
+    databases: options.Databases,
+    shell: str,
+    choice: options.MachineChoice,
+    output_format: str,
+) -> None:
+    """Print the variables of a test's workarounds, for a harness that is not pytest.
+
+    \b
+    Examples:
+      eval "$(skipctl env 'torchbench/inference::doctr_reco_predictor[float16]')"
+      skipctl env $id --shell powershell | Out-String | Invoke-Expression
+    """
+    catalog = databases.catalog()
+    matcher = catalog.matcher(choice.resolve(catalog))
+    decision = matcher.decide(named_tests([test_id], {}, catalog.base)[test_id])
+    if decision and decision.conflict:
+        raise SkipctlError(decision.conflict)
+    warn(matcher.warnings(decision.rules if decision else ()))
+    variables = decision.env if decision else {}
+    if output_format == "json":
+        print_json({"id": test_id, "env": variables})
+        return
+    for name, value in variables.items():
+        print(_SHELLS[shell](name, value))

@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.output import print_json, say, warn
+from skipctl.database.inventory import read_inventory
+from skipctl.prune.ledger import Ledger, read_all
+from skipctl.prune.proposal import Options, propose
+from skipctl.report.page import render
+from skipctl.writing import write_atomically
+
+
+@click.command("report")
+@options.database_option
+@options.output_option("The page to write.", required=True)
+@options.inventory_option
+@click.option(
+    "--evidence",
+    type=options.PATH,
+    metavar="PATH",
+    multiple=True,
+    help="Evidence, to show what is ready to retire.",
+)
+@options.format_option()
+def command(
+    databases: options.Databases,
+    output: Path,
+    inventory: Path | None,
+    evidence: tuple[Path, ...],
+    output_format: str,
+) -> None:
+    """Write one HTML page about the database. It needs no server and no network.
+
+    \b
+    Examples:
+      skipctl report -o known-issues.html
+      skipctl report -o known-issues.html --inventory tests.txt.gz --evidence evidence/
+    """
+    catalog = databases.catalog()
+    edits = None
+    if evidence:
+        database = databases.load()
+        ledger = Ledger(database, read_all(evidence), database.config.prune.max_age_days)
+        warn(f"set aside: {text}" for text in ledger.set_aside)
+        edits = propose(database, ledger, Options()).edits
+    write_atomically(
+        output, render(catalog, read_inventory(inventory, catalog.base) if inventory else {}, edits)
+    )
+    if output_format == "json":
+        print_json({"output": os.fspath(output), "issues": len(catalog.issues)})
+    else:
+        say(f"Wrote {output}")

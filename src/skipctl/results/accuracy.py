@@ -1,0 +1,50 @@
+"""The CSV that PyTorch's benchmarks write with `--accuracy`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from skipctl.errors import SkipctlError
+from skipctl.matching.dtypes import dtypes_in_id, lookup_dtype
+from skipctl.results.outcomes import Event, Outcome, Problem
+from skipctl.results.tables import is_pass, read_rows, suite_and_mode
+
+COLUMNS = ("name", "accuracy")
+_SKIPPED = re.compile(r"pass_due_to_skip|n/?a", re.IGNORECASE)
+
+
+def model_id(suite: str | None, mode: str | None, model: str, dtype: str | None) -> str:
+    return f"{suite or '*'}/{mode or '*'}::{model}" + (f"[{dtype}]" if dtype else "")
+
+
+def read_accuracy(text: str, path: Path) -> Iterator[Event]:
+    """The suite, mode and dtype come from columns, else from the file's name or its folders."""
+    suite, mode = suite_and_mode("/".join(path.parts[-5:]))
+    dtypes = next(
+        filter(None, (dtypes_in_id("", part) for part in reversed(path.parts[-5:]))), frozenset()
+    )
+    for row in read_rows(text, path, COLUMNS):
+        cells = row.cells
+        own_suite, own_mode = suite_and_mode(f"{cells.get('suite', '')} {cells.get('mode', '')}")
+        dtype = lookup_dtype(cells.get("dtype") or cells.get("data_type", "")) or (
+            min(dtypes) if len(dtypes) == 1 else None
+        )
+        if not ((own_suite or suite) and (own_mode or mode) and dtype):
+            raise SkipctlError(
+                "cannot tell the suite, mode and dtype; name the file like "
+                "inductor_torchbench_float16_inference_xpu_accuracy.csv, or add those columns",
+                path,
+                row.line,
+            )
+        status = cells.get("accuracy", "")
+        if not cells.get("name") or not status:
+            yield Problem(f"line {row.line} is cut short")
+            continue
+        test = model_id(own_suite or suite, own_mode or mode, cells["name"], dtype)
+        if _SKIPPED.fullmatch(status):
+            yield Outcome(test, "skipped", is_from_base=True)
+        else:
+            error = "" if is_pass(status) else status.lower().replace("oom", "OOM")
+            yield Outcome(test, "failed" if error else "passed", error, is_from_base=True)

@@ -1,0 +1,147 @@
+"""JUnit XML, from pytest or from PyTorch's own runner."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from xml.parsers import expat
+
+from skipctl import limits
+from skipctl.errors import SkipctlError
+from skipctl.matching.nodeid import Arguments
+from skipctl.matching.signatures import without_repro
+from skipctl.plugin import properties
+from skipctl.results.outcomes import Event, Outcome, Problem, failure_status
+from skipctl.results.tracebacks import error_in, with_type
+from skipctl.text import strip_ansi
+
+_TAG_CHARACTERS = 16 * limits.MEGABYTE
+_TEXT_CHARACTERS = limits.MEGABYTE
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
+_RERUNS = {"rerun", "rerunFailure", "rerunError", "flakyFailure", "flakyError"}
+
+
+def read_junit(chunks: Iterable[str], path: Path) -> Iterator[Event]:
+    reader = _Reader(path)
+    parser = reader.parser
+    since_last_event = 0
+    try:
+        for index, chunk in enumerate(chunks):
+            reader.has_advanced = False
+            parser.Parse(_ILLEGAL.sub("", strip_ansi(chunk if index else chunk.lstrip())), False)
+            since_last_event = 0 if reader.has_advanced else since_last_event + len(chunk)
+            if since_last_event > _TAG_CHARACTERS:
+                raise reader.refusal(
+                    f"one tag is larger than {_TAG_CHARACTERS // limits.MEGABYTE} MB"
+                )
+            yield from reader.take()
+    except expat.ExpatError as error:
+        message = f"not valid XML ({expat.ErrorString(error.code)}); is it several files in one?"
+        raise SkipctlError(message, path, error.lineno, error.offset + 1) from None
+    try:
+        parser.Parse("", True)
+    except expat.ExpatError:
+        reader.events.append(Problem("the XML is cut short"))
+    yield from reader.take()
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.parser = parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._characters
+        parser.StartDoctypeDeclHandler = self._doctype
+        self.events: list[Event] = []
+        self.has_advanced = False
+        self._path = path
+        self._depth = 0
+        self._case: Outcome | None = None
+        self._failure: dict[str, str] | None = None
+        self._text = ""
+
+    def take(self) -> list[Event]:
+        events, self.events = self.events, []
+        return events
+
+    def refusal(self, reason: str) -> SkipctlError:
+        return SkipctlError(f"refused: {reason}", self._path, self.parser.CurrentLineNumber)
+
+    def _doctype(self, *_: object) -> None:
+        raise self.refusal("it has a DOCTYPE, which can define entities; JUnit XML needs none")
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.has_advanced = True
+        self._depth += 1
+        case = self._case
+        if self._depth > limits.NESTING:
+            raise self.refusal(f"it nests more than {limits.NESTING} deep")
+        if self._depth == 1 and tag not in ("testsuites", "testsuite"):
+            raise self.refusal(f"its root is <{tag}>, so it is not JUnit XML")
+        if tag == "testcase":
+            name, classname = attributes.get("name", ""), attributes.get("classname", "")
+            self._case = Outcome(name, "passed", classname=classname, file=attributes.get("file"))
+        elif case is None:
+            if tag in ("failure", "error"):
+                self.events.append(
+                    Problem(f"the suite itself failed: {attributes.get('message', '')[:200]}")
+                )
+        elif tag in ("failure", "error"):
+            self._failure, self._text = attributes, ""
+        elif tag == "skipped" and case.status == "passed":
+            case.status = "xfailed" if attributes.get("type") == "pytest.xfail" else "skipped"
+        elif tag in _RERUNS and case.status == "passed":
+            case.status = "rerun"
+        elif tag == "property":
+            _read_property(case, attributes.get("name", ""), attributes.get("value", ""))
+
+    def _characters(self, text: str) -> None:
+        self.has_advanced = True
+        if self._failure is not None:
+            self._text = (self._text + text)[-_TEXT_CHARACTERS:]  # the error is at the end
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+        case = self._case
+        if case and self._failure is not None:
+            error = _error_text(self._failure, self._text)
+            self._failure = None
+            # Each failure of a test, such as that of a subtest or a teardown, must be a known one.
+            if case.error:
+                self.events.append(replace(case))
+            case.status, case.error = failure_status(error), error or "failed"
+        elif case and tag == "testcase":
+            self._case = None
+            if not case.id:
+                self.events.append(Problem("the run was interrupted"))
+            elif (case.classname, case.id) == ("pytest", "internal"):
+                self.events.append(Problem("pytest had an internal error"))
+            else:
+                self.events.append(case)
+
+
+def _read_property(case: Outcome, name: str, value: str) -> None:
+    if name == properties.ID and value:
+        case.id, case.classname, case.is_from_base = value, None, True
+    elif name == properties.ARGUMENTS:
+        with contextlib.suppress(ValueError, AttributeError, TypeError, RecursionError):
+            case.arguments = Arguments.from_json(json.loads(value))
+
+
+def _error_text(attributes: dict[str, str], body: str) -> str:
+    message = attributes.get("message", "").replace("#x1B", "\x1b")[: limits.ERROR_CHARACTERS]
+    if phase := _PHASE.fullmatch(message):
+        message = phase[1]
+    kind = attributes.get("type", "")
+    if kind and not kind.startswith("pytest.") and not message.startswith(kind):
+        message = f"{kind}: {message}"
+    printed = error_in(strip_ansi(body.replace("#x1B", "\x1b")))
+    return printed or without_repro(
+        with_type(strip_ansi(message or body[-limits.ERROR_CHARACTERS :]).strip())
+    )

@@ -1,0 +1,95 @@
+"""Single lines of a pytest log."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from skipctl.text import strip_ansi
+
+STATUSES = {
+    "PASSED": "passed",
+    "XPASS": "passed",
+    "FAILED": "failed",
+    "ERROR": "failed",
+    "SUBFAIL": "failed",
+    "SUBFAILED": "failed",
+    "SKIPPED": "skipped",
+    "XFAIL": "xfailed",
+    "SUBXFAIL": "xfailed",
+    "RERUN": "rerun",
+}
+_WORD = "(" + "|".join(sorted(STATUSES, key=len, reverse=True)) + ")"
+_STAMP = re.compile(
+    r"(?:[^\t]{1,200}\t[^\t]{1,200}\t)?\ufeff?"
+    r"(?:\[(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]+)?\]"
+    r"|(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]+)?(?: \d\d[OE][+ ]?)?)(?: |$)"
+)
+_LEADING = re.compile(
+    rf"\s*(?:\[gw\d+\] )?(?:\[[ \d%/]+\] )?{_WORD}(?:[(\[].{{0,200}}?[)\]])*:? +(?:\[[\d.]+s\] )?"
+)
+_TRAILING = re.compile(rf"(?: <- \S+)? {_WORD}(?:\b|$)")
+_ALONE = re.compile(rf"{_WORD}(?: \(.*\))?(?: +\[[ \d%/.s]+\])*\s*")
+_ID_START = re.compile(r"((?:[A-Za-z]:)?[^\s:'\"`(\[]+\.\w{1,5})((?:::[^\s:\[\]'\"`,;|]+)*)")
+_SPACED_PATH = re.compile(r"([^:'\"`(\[]{1,300}?\.py)((?:::[^\s:\[\]'\"`,;|]+)+)")
+_AFTER_PARAMETERS = re.compile(r"\](?=@[\w.-]+(?:\s|$)|[\s'\"`,.;:)|*]|$)")
+
+
+class ResultLine(NamedTuple):
+    id: str
+    status: str | None
+    """None: the test has started."""
+    message: str = ""
+
+
+def clean(line: str) -> str:
+    """Remove colour and the timestamps that CI systems add."""
+    line = strip_ansi(line)
+    while stamp := _STAMP.match(line):
+        line = line[stamp.end() :]
+    return line.rstrip()
+
+
+def end_of_parameters(text: str, start: int) -> int:
+    """Parameters may hold spaces, dashes and brackets: they end at the first balanced `]`."""
+    ends = [found.end() for found in _AFTER_PARAMETERS.finditer(text, start, start + 4096)]
+    balanced = (end for end in ends if text.count("[", start, end) == text.count("]", start, end))
+    return next(balanced, ends[0] if ends else start)
+
+
+def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tuple[str, str] | None:
+    """Read the id at a position, and return it with the text after it."""
+    found = _ID_START.match(text, start) or (
+        _SPACED_PATH.match(text, start) if may_have_spaces else None
+    )
+    if not found:
+        return None
+    end = found.end()
+    if found[2] and text[end : end + 1] == "[":
+        end = end_of_parameters(text, end)
+    names = text[found.end(1) : end]
+    names = names if names.endswith("]") else names.partition("@")[0]  # xdist's group
+    return found[1].replace("\\", "/") + names, re.sub(r"^@[\w.-]+", "", text[end:])
+
+
+def result_line(line: str) -> ResultLine | None:
+    if leading := _LEADING.match(line):
+        taken = take_id(line, leading.end(), may_have_spaces=True)
+        if taken and (
+            "::" in taken[0]
+            or (leading[1] == "ERROR" and taken[0].endswith(".py") and taken[1][:3] in ("", " - "))
+        ):
+            message = taken[1][3:] if taken[1].startswith(" - ") else ""
+            return ResultLine(taken[0], STATUSES[leading[1]], message)
+        return None
+    taken = take_id(line) if "::" in line else None
+    if not taken or "::" not in taken[0]:
+        return None
+    trailing = _TRAILING.match(taken[1])
+    return ResultLine(taken[0], STATUSES[trailing[1]] if trailing else None)
+
+
+def status_alone(line: str) -> str | None:
+    """With `-s`, a test's output comes between its id and its status."""
+    found = _ALONE.fullmatch(line)
+    return STATUSES[found[1]] if found else None

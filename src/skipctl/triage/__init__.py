@@ -1,0 +1,1 @@
+"""From outcomes and bug reports to known issues."""

@@ -1,0 +1,90 @@
+"""From failures to rules: one for each cause, selecting no more than was reported."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from skipctl.matching.dtypes import DTYPES
+from skipctl.matching.nodeid import NodeId
+from skipctl.matching.selectors import parse_selector
+from skipctl.matching.signatures import headline, stable_signature
+from skipctl.results.outcomes import Outcome
+from skipctl.results.tables import status_signature
+
+_DTYPE_AT_THE_END = re.compile(
+    rf"(.*_(?:xpu|cuda|cpu|mps)_)({'|'.join(DTYPES)})|([^\[]*)\[({'|'.join(DTYPES)})\]"
+)
+_KINDS = {"crashed": "crash", "hung": "hang"}
+
+
+def signature_for(failure: Outcome) -> str | None:
+    """For a crash or a hang, use words that the verifier's own account of it has too."""
+    line = headline(failure.error)
+    if failure.status == "hung":
+        return "timed out" if "timed out" in line else None
+    if failure.status == "crashed" and "crashed while running" in line:
+        return "crashed"
+    return (
+        status_signature(line)
+        if re.fullmatch(r"[a-z]\w*", line)
+        else stable_signature(failure.error)
+    )
+
+
+def kind_for(failures: Sequence[Outcome]) -> str:
+    kinds = {_KINDS.get(failure.status, "bug") for failure in failures}
+    return kinds.pop() if len(kinds) == 1 else "bug"
+
+
+def fold_dtypes(
+    tests: Sequence[str], others: Iterable[NodeId], root: tuple[str, ...]
+) -> tuple[list[str], list[str]]:
+    """Return selectors and dtypes. `others` are tests known to exist, which must stay
+    unselected.
+    """
+    groups: dict[str, list[str]] = defaultdict(list)
+    pattern_of = {}
+    for text in tests:
+        if found := _DTYPE_AT_THE_END.fullmatch(text):
+            pattern_of[text] = f"{found[1]}*" if found[1] else found[3]
+            groups[pattern_of[text]].append(found[2] or found[4])
+    dtypes = max(groups.values(), key=len, default=[])
+    folded = {pattern for pattern, own in groups.items() if set(own) == set(dtypes)}
+    # A test that stays listed by its id has to pass the filter as well.
+    if len(dtypes) < 2 or any(NodeId.parse(text).dtypes.isdisjoint(dtypes) for text in tests):
+        return list(tests), []
+    reported = [parse_selector(text) for text in tests if pattern_of.get(text) in folded]
+    wide = [parse_selector(pattern) for pattern in folded]
+    for test in others:
+        is_selected = any(s.matches(test, root) for s in wide) and not test.dtypes.isdisjoint(
+            dtypes
+        )
+        if is_selected and not any(s.matches(test, root) for s in reported):
+            return list(tests), []
+    selectors = (pattern_of[text] if pattern_of.get(text) in folded else text for text in tests)
+    return list(dict.fromkeys(selectors)), sorted(dtypes, key=DTYPES.index)
+
+
+def rules_for(
+    failures: Sequence[Outcome], *, is_intermittent: bool, action: str | None, errors: Sequence[str]
+) -> list[dict[str, Any]]:
+    """A given `action` or `errors` replaces the proposed one."""
+    by_cause: dict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
+    for failure in failures:
+        proposed = "skip" if failure.status in _KINDS else "flaky" if is_intermittent else "xfail"
+        tests = by_cause[action or proposed, None if errors else signature_for(failure)]
+        tests[failure.id] = None
+        if failure.is_class_unknown:
+            tests[failure.id.replace("::", "::*::", 1)] = None
+    return [
+        {
+            "action": chosen,
+            "error": list(errors) or signature,
+            "intermittent": is_intermittent and chosen == "skip",
+            "tests": list(tests),
+        }
+        for (chosen, signature), tests in by_cause.items()
+    ]

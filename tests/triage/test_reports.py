@@ -1,0 +1,125 @@
+import json
+
+import pytest
+
+from skipctl.triage.bug_reports import read_report
+from skipctl.triage.proposing import fold_dtypes, rules_for
+from tests.support.memory import TABLE, machine
+from tests.support.project import shared_data
+
+A = "test/test_a.py"
+DUMP = (
+    "\n\nPyTorch version: 2.9\nOS: Ubuntu 24.04\nNvidia driver version: No CUDA\nModel name: "
+    "Intel(R) Core(TM) Ultra 7 258V Lunar Lake\n"
+)
+
+
+def reading(text):
+    found = read_report(text, TABLE)
+    rules = rules_for(found.failures, is_intermittent=found.is_intermittent, action=None, errors=())
+    return found, rules
+
+
+@pytest.mark.parametrize(
+    ("text", "tests"),
+    [
+        (
+            f"T\n\nSee `{A}::T::test_x[a b-1]`, and also {A}::test_y.",
+            [f"{A}::T::test_x[a b-1]", f"{A}::test_y"],
+        ),
+        (f"test_x fails\n\n```\npython {A} TestA.test_x\n```", [f"{A}::TestA::test_x"]),
+        (f'T\n\n    pytest -sv {A} -k "test_x or test_y"', [f"{A}::test_x", f"{A}::test_y"]),
+        (
+            "T\n\n```\nFAIL: test_x (test.test_a.TestA.test_x)\ntest_y (__main__.TestA) "
+            "... ok\n```",
+            [f"{A}::TestA::test_x"],
+        ),
+        ("T\n\nFailing:\n1. test_x\n2. ~~test_y~~\n\nThese still pass:\n- test_z", ["test_x"]),
+        ("T\n\ntest_x fails, but test_y passes.", ["test_x"]),
+        ("T\n\n| case | result |\n|--|--|\n| test_x | fail |\n| test_y | pass |", ["test_x"]),
+        (
+            f'T\n\n```\n  File "/w/{A}", line 3, in test_helper\nFAILED {A}::T::test_x - E\n```',
+            [f"{A}::T::test_x"],
+        ),
+        (
+            "T\n\npython benchmarks/dynamo/torchbench.py --inference --amp --amp-dtype "
+            "float16 --only hf_T5",
+            ["torchbench/inference::hf_T5[amp_fp16]"],
+        ),
+        (
+            "Huggingface training accuracy\n\n| Model | float16 | bfloat16 |\n|-|-|-|\n| "
+            "GPT2 | pass | fail_accuracy |",
+            ["huggingface/training::GPT2[bfloat16]"],
+        ),
+        ("The build fails in test_utils.cpp\n\nSee https://ci.example/test_x", []),
+    ],
+)
+def test_shapes_of_test_names(text, tests):
+    assert [failure.id for failure in reading(text)[0].failures] == tests
+
+
+@pytest.mark.parametrize(
+    ("text", "platforms", "systems"),
+    [
+        ("[LNL/BMG][Windows] wrong sums", ["lnl", "bmg"], ["windows"]),
+        ("T\n\nFails on Arc A770 but not on Max 1550. Linux is fine.", ["dg2"], []),
+        (
+            "T\n\nIt does not reproduce on PVC; only the B580 under Ubuntu shows it.",
+            ["bmg"],
+            ["linux"],
+        ),
+        ("T\n\nCPU: AMD EPYC 9654\nGPU: NVIDIA H100", ["sm90"], []),
+        ("T\n\nThe host is a Meteor Lake CPU with an A750.", ["dg2"], []),
+        ("Sliding windows are wrong on xpu, unlike CUDA" + DUMP, [], ["linux"]),
+        (
+            "T" + DUMP + "* [0] _XpuDeviceProperties(name='Intel(R) Graphics', device_id=0xE20B)",
+            ["bmg"],
+            ["linux"],
+        ),
+    ],
+)
+def test_where_it_fails(text, platforms, systems):
+    found = reading(text)[0]
+    assert (found.platforms, found.systems) == (platforms, systems)
+
+
+@pytest.mark.parametrize(
+    ("text", "action"),
+    [
+        ("test_x segfaults", "skip"),
+        ("test_x never finishes", "skip"),
+        ("test_x fails in 3 of 10 runs", "flaky"),
+        ("test_x fails\n\nIt is not flaky, and there is no crash.\n- [ ] Flaky", "xfail"),
+    ],
+)
+def test_the_proposed_action(text, action):
+    assert [rule["action"] for rule in reading(text)[1]] == [action]
+
+
+def test_dtypes_fold_without_selecting_more():
+    tests = ["t_a_xpu_int8", "t_a_xpu_float16", "t_b_xpu_int8"]
+    assert fold_dtypes(tests, [], ()) == (["t_a_xpu_*", "t_b_xpu_int8"], ["float16", "int8"])
+    assert fold_dtypes([*tests, "t_c"], [], ()) == ([*tests, "t_c"], [])
+
+
+@pytest.mark.parametrize("number", range(1, 12))
+def test_real_reports(project, number):
+    (path,) = shared_data("reports").glob(f"{number:02}-*.txt")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    found, rules = reading(path.read_text(encoding="utf-8"))
+    assert sorted(failure.id for failure in found.failures) == sorted(expected["tests"])
+    assert found.systems == expected["os"]
+    assert len(found.platforms) == len(expected["platform"])
+    for name, word in zip(found.platforms, expected["platform"], strict=True):
+        assert machine(name).is_platform(TABLE.canonical(word))
+    assert [rule["action"] for rule in rules] == [expected["action"]] * bool(expected["tests"])
+    assert all(error in rules[0]["error"] for error in expected["errors"])
+    project.skipctl("add", "--from", path)
+    if expected["tests"]:
+        where = [
+            "--platform",
+            (found.platforms or ["pvc"])[0],
+            "--os",
+            (found.systems or ["linux"])[0],
+        ]
+        assert set(project.actions(expected["tests"], *where)) == {expected["action"]}
