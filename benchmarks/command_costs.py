@@ -80,7 +80,7 @@ def check(bench):
     shapes = {
         "JUnit file": (
             "<testsuite>",
-            '<testcase classname="tests.test_ops.TestOps" name="test_operator_number_{0}_xpu_float32" time="0.001"/>\n',
+            '<testcase classname="tests.test_ops.TestOps" name="test_op_{0}_xpu_float32"/>\n',
             "</testsuite>",
         ),
         "log": (

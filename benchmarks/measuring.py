@@ -24,7 +24,8 @@ class Bench:
             **os.environ,
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTHONPATH": str(Path(__file__).parent),
-            "SKIPCTL_CACHE_DIR": str(folder / "cache"),
+            "XDG_CACHE_HOME": str(folder / "cache"),
+            "PYTHONDONTWRITEBYTECODE": "",
             "METER_FILE": str(folder / "meter"),
         }
 

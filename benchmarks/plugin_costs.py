@@ -131,7 +131,7 @@ def start_up(bench):
         (ours.cpu - plain.cpu) * 1000,
         "ms",
         most=60,
-        beside=f"on {plain.cpu * 1000:.0f} ms",
+        beside=f"on {plain.cpu * 1000:.0f} ms; in its hooks {ours.share * 1000:.0f} ms",
     )
     bench.report(
         "detection, more than an override (wall)", detecting.wall - ours.wall, "s", most=0.15

@@ -6,21 +6,21 @@ command line and its JSON.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import importlib
 
-from skipctl.errors import SkipctlError
-
+TYPE_CHECKING = False  # a probe's process would import `typing` for this alone
 if TYPE_CHECKING:
+    from skipctl.errors import SkipctlError
     from skipctl.machine.gpu import Gpu
 
 __version__ = "0.1.0"
 __all__ = ["Gpu", "SkipctlError", "__version__"]
 
+_HOMES = {"Gpu": "skipctl.machine.gpu", "SkipctlError": "skipctl.errors"}
+
 
 def __getattr__(name: str) -> object:
     # Every pytest start imports this package, so nothing is loaded before it is asked for.
-    if name == "Gpu":
-        from skipctl.machine.gpu import Gpu
-
-        return Gpu
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

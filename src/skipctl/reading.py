@@ -6,12 +6,12 @@ import codecs
 import contextlib
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from skipctl import limits
 from skipctl.errors import SkipctlError
@@ -35,8 +35,7 @@ def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_WINDOWS_FALLBACK, _as_cp1252)
 
 
-@dataclass(frozen=True)
-class Encoding:
+class Encoding(NamedTuple):
     codec: str = "utf-8"
     bom: bytes = b""
 
@@ -77,12 +76,21 @@ def too_large(path: Path | str, limit: int) -> SkipctlError:
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
+    """Read without a file object, which would treble the time for a thousand small files."""
+    content = b""
     try:
-        with open(path, "rb") as stream:
-            # Asking for the whole limit at once would allocate it for every small file.
-            content = stream.read(65536)
-            if len(content) == 65536:
-                content += stream.read(limit + 1 - len(content))
+        # Not blocking, so that a named pipe with a file's name cannot hang a run.
+        descriptor = os.open(
+            path, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+        )
+        try:
+            # A regular file gives less than was asked for only at its end.
+            wanted = 0
+            while len(content) == wanted <= limit:
+                wanted = 2 * wanted + 8192
+                content += os.read(descriptor, wanted - len(content))
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise unreadable(path, error) from None
     if len(content) > limit:

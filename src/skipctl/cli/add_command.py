@@ -101,7 +101,7 @@ def command(
     """
     if not (source or given["title"] or given["test"]):
         raise click.UsageError("give --from, or --title and --test")
-    database = databases.load_or_start()
+    database = databases.load_or_start(to_write=not dry_run)
     request = _request(database, given)
     reading = _read(source, database, given) if source else Reading()
     if reading is None:

@@ -69,7 +69,7 @@ def command(
       skipctl import xpu-ops . --inventory tests.txt.gz
       skipctl import triton scripts/skiplist --dry-run
     """
-    database = databases.load_or_start()
+    database = databases.load_or_start(to_write=not dry_run)
     harvest = _read(source_format, path, database, inventory, label)
     result = merge(database, harvest, source_format, again=again)
     changes = result.changes

@@ -71,11 +71,14 @@ class Databases:
 
         return load_database(self.folder())
 
-    def load_or_start(self) -> Database:
+    def load_or_start(self, *, to_write: bool = False) -> Database:
         """A database that does not exist yet is empty, until something is written to it."""
+        from skipctl.database.changes import locked
         from skipctl.database.loading import load_database
 
         folder = self.folder() if self.exist() else Path(layout.DEFAULT_FOLDER)
+        if to_write:  # from the reading on, so that commands at once take turns
+            click.get_current_context().with_resource(locked(folder))
         return load_database(folder, None if folder.exists() else {})
 
 

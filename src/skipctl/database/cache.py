@@ -1,24 +1,30 @@
-"""The compiled cache: one JSON file, valid while the database and this code stay the same.
+"""The compiled cache: one file, valid while the database and this code stay the same.
 
-It lives outside the checkout. Any fault in reading or writing it only costs a compilation.
+It lives outside the checkout. Any fault in reading or writing it only costs a compilation. It holds
+plain data in `marshal`'s format, which loads in a third of JSON's time and runs no code.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
-import json
+import marshal
 import os
+import sys
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from skipctl import limits
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog, CompiledDatabase
 from skipctl.errors import SkipctlError
 from skipctl.matching.nodeid import path_parts
 from skipctl.matching.rules import Issue, Rule
 from skipctl.matching.ruleset import RuleSet
+from skipctl.reading import read_bytes
 
 _ENTRIES_KEPT = 64
 _COMPILING_PACKAGES = ("database", "machine", "matching")
@@ -39,20 +45,20 @@ def open_catalog(folders: Iterable[Path]) -> Catalog:
 
 def load_compiled(folder: Path) -> CompiledDatabase:
     files = layout.read_files(folder)
-    entry = cache_folder() / f"index-{_key(files)}.json"
+    entry = cache_folder() / f"index-{_key(files)}.bin"
     with contextlib.suppress(OSError):
         checksum, _, body = entry.read_bytes().partition(b"\n")
         if checksum == _checksum(body):
-            return _thaw(json.loads(body), folder)
+            return _thaw(marshal.loads(body), folder)
 
     from skipctl.database.loading import load_database
     from skipctl.writing import write_atomically
 
     database = load_database(folder, files)
-    body = json.dumps(_freeze(database), separators=(",", ":")).encode()
+    body = marshal.dumps(_freeze(database))
     with contextlib.suppress(SkipctlError, OSError):
         write_atomically(entry, _checksum(body) + b"\n" + body)
-        by_age = sorted(entry.parent.glob("index-*.json"), key=lambda path: path.stat().st_mtime)
+        by_age = sorted(entry.parent.glob("index-*.bin"), key=lambda path: path.stat().st_mtime)
         for old in by_age[:-_ENTRIES_KEPT]:
             old.unlink()
     # Without the sources, which would stay in memory for the whole test run.
@@ -62,30 +68,34 @@ def load_compiled(folder: Path) -> CompiledDatabase:
 
 
 def _checksum(body: bytes) -> bytes:
-    return hashlib.sha256(body).hexdigest().encode()
+    return b"%08x" % zlib.crc32(body)
 
 
 def _key(files: layout.Files) -> str:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(sys.version.encode())
     for package in _COMPILING_PACKAGES:
-        for source in sorted(Path(__file__).parents[1].glob(f"{package}/*.py")):
-            digest.update(source.read_bytes())
+        folder = os.path.join(os.path.dirname(os.path.dirname(__file__)), package)
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".py")):
+            digest.update(read_bytes(os.path.join(folder, name), limits.YAML_FILE_BYTES))
     for name, content in files.items():
         digest.update(os.fsencode(f"{name}\0{len(content)}\0"))
         digest.update(content)
     return digest.hexdigest()[:40]
 
 
-def _filled(fields: dict[str, Any], *left_out: str) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value and key not in left_out}
-
-
 def _freeze(database: CompiledDatabase) -> dict[str, Any]:
+    issue_fields = [field.name for field in dataclasses.fields(Issue)]
+    rule_fields = [field.name for field in dataclasses.fields(Rule)]
+    start = len(str(database.folder))
     issues = [
         (
-            issue.file[len(str(database.folder)) :],
-            _filled(vars(issue), "file", "root", "rules"),
-            [_filled(vars(rule), "issue", "index") for rule in issue.rules],
+            {
+                **{name: getattr(issue, name) for name in issue_fields},
+                "file": issue.file[start:],
+                "root": (),
+                "rules": None,
+            },
+            [[getattr(rule, name) for name in rule_fields[1:]] for rule in issue.rules],
         )
         for issue in database.ruleset.issues
     ]
@@ -97,8 +107,9 @@ def _thaw(data: dict[str, Any], folder: Path) -> CompiledDatabase:
     root = path_parts(str(layout.repository_root(folder)))
     prefix = str(folder)
     issues = []
-    for name, fields, rules in data["issues"]:
-        issue = Issue(file=prefix + name, root=root, **fields)
-        issue.rules = [Rule(issue, index, **rule) for index, rule in enumerate(rules)]
+    for fields, rules in data["issues"]:
+        issue = Issue(**fields)
+        issue.file, issue.root = prefix + issue.file, root
+        issue.rules = [Rule(issue, *rule) for rule in rules]
         issues.append(issue)
     return CompiledDatabase(folder, RuleSet(issues, root, data["tables"]), *data["words"])

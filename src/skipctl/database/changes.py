@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import functools
 import hashlib
 import os
 import signal
@@ -12,6 +13,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from skipctl import limits
 from skipctl.database import emit, layout
@@ -152,18 +155,25 @@ def _uninterrupted() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
+@functools.cache
+def _lock_for(folder: Path) -> BaseFileLock:
+    owner = os.getuid() if hasattr(os, "getuid") else ""
+    key = hashlib.sha256(os.fsencode(f"{owner}{folder}")).hexdigest()[:20]
+    return FileLock(Path(tempfile.gettempdir(), f"skipctl-{key}.lock"), timeout=_LOCK_SECONDS)
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other skipctl commands from writing to a database. The lock leaves no file in it."""
-    from filelock import FileLock, Timeout
-
-    owner = os.getuid() if hasattr(os, "getuid") else ""
-    key = hashlib.sha256(os.fsencode(f"{owner}{folder.resolve()}")).hexdigest()[:20]
-    lock = FileLock(Path(tempfile.gettempdir(), f"skipctl-{key}.lock"), timeout=_LOCK_SECONDS)
+    """Keep other skipctl commands from writing to a database. It nests, and leaves no file
+    there.
+    """
     try:
+        lock = _lock_for(folder.resolve())
         lock.acquire()
     except Timeout:
         raise SkipctlError("another skipctl command is writing to it; try again", folder) from None
+    except OSError as error:
+        raise unwritable(folder, error) from None
     try:
         yield
     finally:

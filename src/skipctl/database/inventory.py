@@ -16,6 +16,7 @@ from pathlib import Path
 from skipctl import limits
 from skipctl.errors import SkipctlError
 from skipctl.matching.nodeid import Arguments, NodeId, Parts, resolve_path, split_names, split_path
+from skipctl.memory import collector_paused
 from skipctl.reading import bounded_lines, open_text, too_large
 from skipctl.text import strip_ansi
 from skipctl.writing import write_atomically
@@ -30,6 +31,7 @@ _WARNINGS_SECTION = re.compile(r"=+ (?:warnings summary|ERRORS) =+")
 Inventory = dict[str, NodeId]
 
 
+@collector_paused()
 def read_inventory(path: Path, base: Parts) -> Inventory:
     tests: Inventory = {}
     paths: dict[str, Parts] = {"": ()}

@@ -65,7 +65,7 @@ def read_files(folder: Path) -> dict[str, bytes]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        paths.update({prefix + n: os.path.join(parent, n) for n in names if is_database_file(n)})
+        paths.update({prefix + n: parent + os.sep + n for n in names if is_database_file(n)})
         if len(paths) > limits.DATABASE_FILES or prefix.count("/") > limits.NESTING:
             raise SkipctlError(
                 f"more than {limits.DATABASE_FILES} YAML files, or folders more than "
@@ -74,8 +74,6 @@ def read_files(folder: Path) -> dict[str, bytes]:
             )
     files, size = {}, 0
     for name in sorted(paths):
-        if not os.path.isfile(paths[name]):
-            raise SkipctlError("not a regular file (a broken link?); remove it", paths[name])
         files[name] = read_bytes(paths[name], limits.YAML_FILE_BYTES)
         size += len(files[name])
         if size > limits.DATABASE_BYTES:

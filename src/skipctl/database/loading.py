@@ -22,6 +22,7 @@ from skipctl.matching.nodeid import Parts, path_parts
 from skipctl.matching.patterns import REGEX_PREFIX
 from skipctl.matching.rules import Issue, Rule
 from skipctl.matching.ruleset import RuleSet
+from skipctl.memory import collector_paused
 from skipctl.reading import Encoding, decode
 
 M = TypeVar("M", bound=Model)
@@ -70,6 +71,7 @@ def load_database(folder: Path, files: layout.Files | None = None) -> Database:
     return database
 
 
+@collector_paused()
 def inspect_database(folder: Path, files: layout.Files | None = None) -> Database:
     """Load what is valid, and keep the problems of the rest. `files` stands in for the disk."""
     folder = Path(os.path.abspath(folder))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+from skipctl import lazy
 from skipctl.errors import unknown_word
 from skipctl.machine.hardware import AMBIGUOUS, GROUPS, OTHER_ALIASES, PLATFORMS, Platform
 
@@ -14,9 +15,9 @@ CPU = "cpu"
 UNKNOWN_GPU = "unknown"
 BACKENDS = ("xpu", "cuda", "rocm")
 
-_PCI_ID = re.compile(r"(?:0x|8086:)([0-9a-f]{3,4})")
-_ARCHITECTURE = re.compile(r"(sm[1-9][0-9]{1,2})[af]?|(gfx[1-9][0-9]{1,2}[0-9a-f])")
-_BRAND_WORDS = re.compile(
+_PCI_ID = lazy.regex(r"(?:0x|8086:)([0-9a-f]{3,4})")
+_ARCHITECTURE = lazy.regex(r"(sm[1-9][0-9]{1,2})[af]?|(gfx[1-9][0-9]{1,2}[0-9a-f])")
+_BRAND_WORDS = lazy.regex(
     r"^(?:intel|nvidia|amd)?(?:instinct|tesla|geforce|datacentergpu)?(?:arc)?(?:pro)?"
     r"(.+?)(?:graphics|gpu)?$"
 )

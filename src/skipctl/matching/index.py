@@ -51,7 +51,7 @@ def _keys(needle: str) -> list[tuple[str, bool]]:
 
 
 def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
-    """File the selectors by their position. The result is plain JSON, for the cache."""
+    """File the selectors by their position. The result is plain data, for the cache."""
     tables: dict[str, Any] = {"exact": {}, "words": {}, "parts": {}, "general": []}
     fragments = []
     for number, text in enumerate(selectors):

@@ -89,7 +89,7 @@ class Matcher:
     def decide(self, test: NodeId) -> Decision | None:
         selected = []
         for ruleset in self._rulesets:
-            selected += ruleset.select(test)
+            selected += ruleset.select(test, self.covers)
         return self.decide_among(selected, test) if selected else None
 
     def sieve(self, scope: NodeId) -> Callable[[str], bool]:
@@ -98,7 +98,7 @@ class Matcher:
         return sieves[0] if len(sieves) == 1 else lambda name: any(s(name) for s in sieves)
 
     def decide_among(self, selected: Iterable[Rule], test: NodeId) -> Decision | None:
-        return self._decision(tuple(rule for rule in selected if self.applies(rule, test)))
+        return self._decision(tuple([rule for rule in selected if self.applies(rule, test)]))
 
     def decide_file(self, path: Parts) -> Decision | None:
         """Decide by the rules that take every test of a file, so that it need not be imported."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from skipctl.matching.dtypes import dtypes_in_id
@@ -91,6 +92,7 @@ def split_names(text: str) -> tuple[Parts, str | None]:
     return (tuple(text.split("::")) if text else ()), None
 
 
+@lru_cache(maxsize=4096)
 def path_parts(path: str) -> Parts:
     return resolve_path(path, ())
 

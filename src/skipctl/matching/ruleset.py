@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from skipctl.matching.index import Index, build_tables
@@ -51,6 +51,15 @@ class RuleSet:
         found = self.unfiltered_hits(test)
         return found and [hit for hit in found if hit.rule.rejecting_filter(test) is None]
 
-    def select(self, test: NodeId) -> list[Rule]:
-        found = self.hits(test)
-        return list(dict.fromkeys(hit.rule for hit in found)) if found else []
+    def select(self, test: NodeId, is_wanted: Callable[[Rule], bool] = bool) -> list[Rule]:
+        found: list[Rule] = []
+        for number in sorted(self._index.candidates(test)):
+            rule = self._owners[number]
+            if (
+                rule not in found
+                and is_wanted(rule)
+                and rule.selector_matches(self._selectors[number], test)
+                and rule.rejecting_filter(test) is None
+            ):
+                found.append(rule)
+        return found

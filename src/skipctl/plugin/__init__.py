@@ -3,8 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 
 import pytest
+
+
+class _PlainImports:
+    """pytest rewrites the asserts in all of a plugin's modules. Where it cannot cache the result,
+    as in a read-only image, that would add a third of a second to every start."""
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("skipctl.") else None
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,6 +52,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     is_wanted = config.option.skipctl_db or config.getini("skipctl_db") or os.getenv("SKIPCTL_DB")
     if is_wanted and not config.option.skipctl_off and not config.option.help:
-        from skipctl.plugin.startup import switch_on
+        sys.meta_path.insert(0, _PlainImports)
+        config.add_cleanup(lambda: sys.meta_path.remove(_PlainImports))
+        from skipctl.memory import collector_paused
 
-        switch_on(config)
+        with collector_paused():
+            from skipctl.plugin.startup import switch_on
+
+            switch_on(config)

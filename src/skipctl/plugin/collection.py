@@ -15,6 +15,7 @@ from skipctl.errors import SkipctlError
 from skipctl.matching.matcher import Decision, Matcher
 from skipctl.matching.nodeid import NodeId, Parts, path_parts
 from skipctl.matching.signatures import failure_text
+from skipctl.memory import collector_paused
 from skipctl.plugin.items import Identifier
 from skipctl.text import one_line
 
@@ -105,6 +106,10 @@ class Collection:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
+        with collector_paused():
+            self._decide_all(config, items)
+
+    def _decide_all(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         identify, decide = Identifier(), self._matcher.decide
         deselect = config.option.skipctl_deselect
         dropped = []

@@ -1,0 +1,90 @@
+"""Write what is generated from the code: schema/, and the marked tables in docs/."""
+
+import json
+import re
+from pathlib import Path
+
+from skipctl import limits
+from skipctl.database.schema import json_schema
+from skipctl.lint.findings import KINDS
+from skipctl.machine.hardware import PLATFORMS
+from skipctl.matching.dtypes import DTYPES, SPELLINGS
+
+ROOT = Path(__file__).parents[1]
+
+
+def table(headings, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def platforms():
+    rows = [
+        (
+            f"`{p.name}`",
+            p.backend,
+            p.family,
+            "yes" if p.fp64 else "no",
+            ", ".join(p.aliases.split()),
+        )
+        for p in PLATFORMS
+    ]
+    return table(("platform", "backend", "family", "native fp64", "aliases"), rows)
+
+
+def dtypes():
+    aliases = {name: [w for w, n in SPELLINGS.items() if n == name != w] for name in DTYPES}
+    return (
+        ", ".join(f"`{n}`" + (f" ({', '.join(a)})" if a else "") for n, a in aliases.items())
+        + ".\n"
+    )
+
+
+def findings():
+    rows = [
+        (f"`{code}`", kind.severity, kind.meaning, kind.remedy + " `--fix` can." * kind.is_fixable)
+        for code, kind in KINDS.items()
+    ]
+    return table(("finding", "severity", "meaning", "remedy"), rows)
+
+
+def stated_limits():
+    def size(number):
+        return f"{number // limits.MEGABYTE} MB"
+
+    rows = [
+        ("One YAML file", f"{size(limits.YAML_FILE_BYTES)} and {limits.YAML_NODES:,} values"),
+        ("A database", f"{size(limits.DATABASE_BYTES)} in {limits.DATABASE_FILES:,} files"),
+        ("Nesting of YAML, XML or folders", f"{limits.NESTING} levels"),
+        ("A selector", f"{limits.SELECTOR_CHARACTERS:,} characters"),
+        (
+            "A regular expression",
+            f"{limits.REGEX_CHARACTERS:,} characters and {limits.REGEX_REPEATS:,} counted repeats",
+        ),
+        ("Slow searches by one regular expression", f"{limits.REGEX_SECONDS:g} s in a run"),
+        ("An inventory", f"{limits.INVENTORY_TESTS:,} tests and {size(limits.INVENTORY_BYTES)}"),
+        ("Evidence, or other JSON", size(limits.JSON_BYTES)),
+        ("A foreign list, or an accuracy table", size(limits.LIST_FILE_BYTES)),
+        ("A bug report", size(limits.REPORT_BYTES)),
+    ]
+    return table(("input", "limit"), rows)
+
+
+def generated():
+    """Return each file's right content."""
+    files = {
+        ROOT / f"schema/{kind}.schema.json": json.dumps(json_schema(kind), indent=2) + "\n"
+        for kind in ("issue", "config")
+    }
+    makers = {maker.__name__: maker for maker in (platforms, dtypes, findings, stated_limits)}
+    for path in (ROOT / "docs").glob("*.md"):
+        files[path] = re.sub(
+            r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+            lambda found: found[1] + makers[found[2]]() + found[3],
+            path.read_text(encoding="utf-8"),
+        )
+    return files
+
+
+if __name__ == "__main__":
+    for file, content in generated().items():
+        file.write_bytes(content.encode())

@@ -1,0 +1,119 @@
+"""The docs, the schema and the shipped YAML say what the code does."""
+
+import importlib
+import json
+import re
+import runpy
+import shlex
+
+import click
+import jsonschema
+import pydantic
+import pytest
+from ruamel.yaml import YAML
+
+from skipctl.cli import COMMANDS
+from skipctl.database import nodes
+from skipctl.database.loading import inspect_database
+from skipctl.lint.editor import as_editor_reads
+from skipctl.lint.review import Linter
+from tests.support.memory import database
+from tests.support.project import REPOSITORY
+
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "CONTRIBUTING.md",
+    *sorted((REPOSITORY / "docs").glob("*.md")),
+]
+DATABASES = [REPOSITORY / "skiplists", *REPOSITORY.glob("examples/*/skiplists")]
+
+
+def blocks(language):
+    return [
+        text
+        for page in PAGES
+        for text in re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text(encoding="utf-8"))
+    ]
+
+
+def command_named(name):
+    return importlib.import_module(f"skipctl.cli.{name}_command").command
+
+
+def test_generated_files_are_current():
+    is_old_pydantic = tuple(map(int, pydantic.VERSION.split(".")[:2])) < (
+        2,
+        11,
+    )  # it words schemas differently
+    for path, content in runpy.run_path(str(REPOSITORY / "scripts/generate.py"))[
+        "generated"
+    ]().items():
+        if not (is_old_pydantic and path.suffix == ".json"):
+            assert path.read_text(encoding="utf-8") == content, "run `make generate`"
+
+
+@pytest.mark.parametrize("folder", DATABASES, ids=lambda folder: folder.parent.name)
+def test_shipped_databases_fit_the_published_schema_and_pass_lint(folder):
+    for path in folder.glob("*.yaml"):
+        schema = (
+            REPOSITORY / f"schema/{'config' if path.stem == 'skipctl' else 'issue'}.schema.json"
+        )
+        jsonschema.validate(
+            as_editor_reads(nodes.parse(path.read_text(), str(path))),
+            json.loads(schema.read_text()),
+        )
+    assert Linter(inspect_database(folder), {}).review().findings == []
+
+
+def test_yaml_examples_load():
+    examples = [text for text in blocks("yaml") if text.startswith("version:")]
+    assert len(examples) >= 3
+    for text in examples:
+        database({"a" if "\ntitle:" in text else "skipctl": text})
+    assert all(YAML(typ="safe").load(text) for text in blocks("yaml"))
+
+
+def test_commands_in_the_docs_and_in_help_parse():
+    texts = [*blocks("sh"), *blocks("yaml"), *(command_named(name).help for name in COMMANDS)]
+    lines = [
+        line
+        for text in texts
+        for line in re.findall(
+            r"(?m)(?:^\s*|run: |\| )skipctl (\w[^|>\n]*)", text.replace("\\\n", "")
+        )
+    ]
+    assert {line.split()[0] for line in lines} == COMMANDS.keys()
+    for line in lines:
+        name, *arguments = shlex.split(line, comments=True)
+        try:
+            command_named(name).make_context(name, arguments)
+        except click.UsageError as error:
+            pytest.fail(f"skipctl {line}: {error}")
+
+
+def test_the_plugins_options_in_the_docs_exist(project):
+    named = {
+        option
+        for page in PAGES
+        for option in re.findall(r"--skipctl-\w+", page.read_text(encoding="utf-8"))
+    }
+    assert named == set(re.findall(r"--skipctl-\w+", project.pytest("--help").stdout))
+
+
+def test_links_between_pages():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_oldest_versions_are_the_declared_ones():
+    declared = (
+        (REPOSITORY / "pyproject.toml")
+        .read_text()
+        .partition("dependencies = [")[2]
+        .partition("\n]")[0]
+    )
+    pinned = re.findall(r"(?m)^(\S+)==(\S+)", (REPOSITORY / ".ci/oldest.txt").read_text())
+    assert {name: re.sub(r"(\.0)+$", "", version) for name, version in pinned} == dict(
+        re.findall(r'"(\S+)>=([\d.]+)', declared)
+    )

@@ -1,0 +1,213 @@
+"""Damaged input gives a result or a clear error, never a traceback. FUZZ_ROUNDS runs more."""
+
+import contextlib
+import datetime
+import json
+import os
+import random
+
+import pytest
+
+from skipctl.convert import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
+from skipctl.convert.merging import merge
+from skipctl.database.inventory import read_inventory
+from skipctl.database.loading import inspect_database
+from skipctl.errors import SkipctlError
+from skipctl.lint.review import Linter
+from skipctl.prune.ledger import Ledger
+from skipctl.prune.proposal import Options, propose
+from skipctl.reading import read_json
+from skipctl.trackers.state import TrackerState
+from skipctl.triage import adding
+from skipctl.triage.checking import Check
+from skipctl.triage.locating import Locator
+from skipctl.verify.evidence import read_evidence
+from tests.support.memory import FOLDER, TABLE, action, database, machine, with_rules
+from tests.support.project import REPOSITORY
+
+STORED = REPOSITORY / "tests/stored/v1"
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 120))
+PIECES = [
+    *"[]{}()*:#'\"\\/,.|&!<>=-~ \t\n\0\x1b\u00b2\u00e9\u2028",
+    "::",
+    "re:",
+    "null",
+    "-1",
+    "9" * 30,
+    "0x",
+    "\\ud800",
+    "[]",
+    "{}",
+    ".py",
+    "../",
+]
+LOG = """=== test session starts ===
+[gw0] [ 50%] PASSED t/test_a.py::T::test_a[1-x y]
+=== FAILURES ===
+___ T.test_b[2] ___
+E   ValueError: bad 12
+=== short test summary info ===
+FAILED t/test_a.py::T::test_b[2] - ValueError: bad...
+ERROR t/test_c.py
+=== 1 failed, 1 passed, 1 error in 1.00s ===
+"""
+REPORT = f"""[BMG] test_x hangs on Windows, see https://github.com/o/r/issues/12
+Cases:
+op_ut,a.test_a.TestA,test_y_xpu_int8
+| Model | Dtype | Result |
+| m | float16 | fail_accuracy |
+pytest t/test_a.py -k test_z; python torchbench.py --only m --training
+device_id=0xE20B ~~test_w~~
+{LOG}"""
+JUNIT = """<testsuite><testcase classname="t.test_a.T" name="test_a[1]" file="t/test_a.py"><failure message="E: x">E   E: x</failure>
+<properties><property name="skipctl_id" value="t/test_a.py::test_a"/><property name="skipctl_arguments" value='{"params": {}}'/></properties>
+</testcase><testcase classname="" name="t.test_b"><error type="E"/></testcase></testsuite>"""
+
+
+def damaged(text, chance):
+    for _ in range(chance.randint(1, 3)):
+        start = chance.randrange(len(text) + 1)
+        end = start + chance.choice([0, 0, 1, 3, 12])
+        text = text[:start] + chance.choice([*PIECES, "", "", text[end : end + 20]]) + text[end:]
+    return text
+
+
+def damaged_json(text, chance):
+    """Valid JSON with one value of the wrong kind gets further than broken JSON."""
+    holder = data = json.loads(text)
+    while True:
+        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not isinstance(holder[key], (dict, list)) or not holder[key] or chance.random() < 0.2:
+            holder[key] = chance.choice(
+                [None, -1, "", [], {}, [None], {"a": 1}, True, damaged(str(holder[key]), chance)]
+            )
+            return json.dumps(data)
+        holder = holder[key]
+
+
+def as_issue(path):
+    db = inspect_database(
+        FOLDER,
+        {
+            "a.yaml": path.read_bytes(),
+            "skipctl.yaml": (STORED / "skiplists/skipctl.yaml").read_bytes(),
+        },
+    )
+    Linter(db, read_inventory(STORED / "inventory.txt", ())).review()
+    action(
+        db,
+        "tests/test_a.py::test_f[float16-64]",
+        machine("bmg", driver=["1.6.33276+22"], packages=["torch=2.7"]),
+    )
+
+
+def as_selector_and_version(path):
+    selector, _, version = path.read_text(encoding="utf-8").partition(" | ")
+    with contextlib.suppress(SkipctlError):
+        machine(driver=[version.lstrip("<>=")])
+    action(
+        with_rules({"action": "skip", "tests": selector, "when": {"driver": version}}),
+        selector,
+        machine("bmg", driver=["38646.6"]),
+    )
+
+
+def as_results(path):
+    db = with_rules({"action": "xfail", "error": "bad", "tests": "x/t/test_a.py"})
+    check = Check(db.catalog.matcher(machine("cpu")), Locator(db.catalog, None))
+    check.read([path])
+    reading, _ = adding.read_source(path, check, may_be_a_report=True)
+    reading.failures = adding.with_full_paths(reading.failures, check.locator, db)
+    adding.add(db, reading, adding.Request(), {})
+
+
+def as_evidence(path):
+    db, evidence = inspect_database(STORED / "skiplists"), read_evidence(path)
+    evidence.time = datetime.datetime.now(datetime.timezone.utc)
+    propose(
+        db,
+        Ledger(db, {"e": evidence}, 30),
+        Options(driver_bound=len(evidence.rules_hash) % 2, skip_to_xfail=True),
+    )
+
+
+def imported(read):
+    return lambda path: merge(database({}), read(path), "any", again=False)
+
+
+SAMPLES = {
+    "issue": ("a.yaml", STORED / "skiplists/everything.yaml", as_issue),
+    "config": (
+        "c",
+        STORED / "skiplists/skipctl.yaml",
+        lambda path: Linter(
+            inspect_database(FOLDER, {"skipctl.yaml": path.read_bytes()}), {}
+        ).review(),
+    ),
+    "selector": (
+        "s",
+        "x/test_*.py::T::test_a[1] | >=1.6.33276+22, <25.18.33578.6-1146~24.04",
+        as_selector_and_version,
+    ),
+    "log": ("a.log", LOG, as_results),
+    "junit": ("a.xml", JUNIT, as_results),
+    "report": ("a.txt", REPORT, as_results),
+    "accuracy results": (
+        "torchbench_float16_training.csv",
+        "dev,name,accuracy\nxpu,m,fail_accuracy\n",
+        as_results,
+    ),
+    "evidence": ("e.json", STORED / "evidence.json", as_evidence),
+    "inventory": ("i.txt", STORED / "inventory.txt", lambda path: read_inventory(path, ())),
+    "trackers": (
+        "trackers.json",
+        STORED / "skiplists/trackers.json",
+        lambda path: TrackerState.read(path.parent),
+    ),
+    "xpu-ops": (
+        "skip_list_win_arc.py",
+        'D = "x"\nskip_dict = {\n # why #12\n f"{D}/test_a.py": ("test_a",\n "b[1]"), "c.py": None}',
+        imported(lambda path: xpu_ops.read(path, TABLE, [])),
+    ),
+    "triton": (
+        "l.txt",
+        '# why\nt/test_a.py::test_a[1]\nt/test_a.py::test_b[r"^(a|[b-c])+$"]@regexp\n',
+        imported(lambda path: triton.read(path, TABLE)),
+    ),
+    "trtllm": (
+        "w.txt",
+        "full:B200/t/test_a.py::test_a[1] SKIP (https://nvbugs/123)\nunittest/a XFAIL # b\n",
+        imported(trtllm.read),
+    ),
+    "accuracy": (
+        "torchbench_training.csv",
+        "name,float16\n# https://x.example/1\nm,fail_accuracy\n",
+        imported(accuracy.read),
+    ),
+    "disabled": (
+        "d.json",
+        '{"test_a (__main__.T)": ["1", "https://github.com/o/r/issues/1", ["rocm"]]}',
+        imported(pytorch_disabled.read),
+    ),
+    "issues": (
+        "i.json",
+        json.dumps(
+            [{"title": "T", "url": "u", "body": REPORT, "labels": [{"name": "skipped_bmg"}]}]
+        ),
+        imported(lambda path: github_issues.read([read_json(path)], path, TABLE)),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_damaged_input(tmp_path, kind):
+    name, sample, read = SAMPLES[kind]
+    text = sample if isinstance(sample, str) else sample.read_text()
+    path, chance = tmp_path / name, random.Random(kind)
+    path.write_text(text, encoding="utf-8")
+    read(path)
+    for _ in range(ROUNDS):
+        damage = damaged_json if name.endswith(".json") and chance.random() < 0.8 else damaged
+        path.write_text(damage(text, chance), encoding="utf-8", errors="replace")
+        with contextlib.suppress(SkipctlError):
+            read(path)
