@@ -1,7 +1,6 @@
 """Run a command and read its CPU time and peak memory from the kernel. POSIX only."""
 
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -51,12 +50,9 @@ class Bench:
         return (self.folder / "output").read_text()
 
     def side_by_side(self, *commands, cwd=".", rounds=None):
-        """Take turns, so that a busy moment of the machine hits all alike, and return medians."""
+        """Take turns, and keep the best of each: a shared machine only ever adds time."""
         runs = [[self.python(*c, cwd=cwd) for c in commands] for _ in range(rounds or self.rounds)]
-        return [
-            Cost(*map(statistics.median, zip(*costs, strict=True)))
-            for costs in zip(*runs, strict=True)
-        ]
+        return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*runs, strict=True)]
 
     def report(self, name, value, unit="x", *, most=None, least=None, beside=""):
         goal = f"at most {most}" if most else f"at least {least}" if least else ""

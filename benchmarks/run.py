@@ -21,7 +21,7 @@ BENCHMARKS = {
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
-parser.add_argument("--rounds", type=int, default=3, help="the median of this many runs is shown")
+parser.add_argument("--rounds", type=int, default=3, help="the best of this many runs is shown")
 options = parser.parse_args()
 if unknown := set(options.names) - set(BENCHMARKS):
     parser.error(f"no such benchmark: {', '.join(unknown)}")

@@ -103,7 +103,7 @@ class Project:
         return self.skipctl(command, "--format", "json", *arguments, **options).json
 
     def pytest(self, *arguments, db=True, **options):
-        switch = ["--skipctl-db", self.db] if db else []
+        switch = [f"--skipctl-db={self.db}"] if db else []
         return self.run(sys.executable, "-m", "pytest", "-ra", *switch, *arguments, **options)
 
     def git(self, *arguments, **options):

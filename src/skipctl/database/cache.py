@@ -33,6 +33,8 @@ _COMPILING_PACKAGES = ("database", "machine", "matching")
 def cache_folder() -> Path:
     if chosen := os.environ.get("SKIPCTL_CACHE_DIR"):
         return Path(chosen)
+    if sys.platform == "linux":  # as platformdirs has it, whose import is a tenth of a warm start
+        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "skipctl")
     import platformdirs
 
     return platformdirs.user_cache_path("skipctl", appauthor=False)
@@ -87,6 +89,12 @@ def _freeze(database: CompiledDatabase) -> dict[str, Any]:
     issue_fields = [field.name for field in dataclasses.fields(Issue)]
     rule_fields = [field.name for field in dataclasses.fields(Rule)]
     start = len(str(database.folder))
+    equal: dict[str, Any] = {}
+
+    def shared(value: Any) -> Any:
+        """Equal values become one object, which is stored, loaded and collected once."""
+        return equal.setdefault(repr(value), value)
+
     issues = [
         (
             {
@@ -95,7 +103,7 @@ def _freeze(database: CompiledDatabase) -> dict[str, Any]:
                 "root": (),
                 "rules": None,
             },
-            [[getattr(rule, name) for name in rule_fields[1:]] for rule in issue.rules],
+            [[shared(getattr(rule, name)) for name in rule_fields[1:]] for rule in issue.rules],
         )
         for issue in database.ruleset.issues
     ]

@@ -19,7 +19,7 @@ from skipctl.matching.rules import Issue, Rule
 from skipctl.matching.ruleset import RuleSet
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class CompiledDatabase:
     folder: Path
     ruleset: RuleSet

@@ -36,11 +36,11 @@ def platform_facts(word: str, table: PlatformTable) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Machine:
     """None, or an absent scale or package, is unknown. A package of None is not installed."""
 
-    table: PlatformTable = field(compare=False, repr=False)
+    table: PlatformTable = field(repr=False)
     platform: str | None = None
     backend: str | None = None
     pci_id: str | None = None
@@ -50,8 +50,8 @@ class Machine:
     packages: Mapping[str, str | None] = field(default_factory=dict)
     tags: frozenset[str] = frozenset()
     env: Mapping[str, str] = field(default_factory=dict)
-    sources: Mapping[str, str] = field(default_factory=dict, compare=False)
-    warnings: tuple[str, ...] = field(default=(), compare=False)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     @cached_property
     def lineage(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 OVERRIDE = "override"
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False)
 class Overrides:
     """Facts as the user typed them. Each replaces detection of that fact alone."""
 
@@ -49,7 +49,7 @@ def _words(values: Sequence[str | None]) -> list[str]:
     return [word for value in values for word in re.split(r"[,;\s]+", value or "") if word]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Questions:
     """What the rules ask about. Nothing else is looked up."""
 

@@ -74,6 +74,12 @@ def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
     for number, needle, keys in fragments:
         word, whole = min(keys, key=commonness)
         tables["words" if whole else "parts"].setdefault(word, []).append((needle, number))
+    for name in (
+        "exact",
+        "words",
+        "parts",
+    ):  # the cycle collector passes over tuples of plain values
+        tables[name] = {key: tuple(entries) for key, entries in tables[name].items()}
     return tables
 
 
@@ -81,9 +87,9 @@ class Index:
     def __init__(self, selectors: Sequence[str], tables: dict[str, Any], root: Parts) -> None:
         self._selectors = selectors
         self._root = root
-        self._exact: dict[str, list[int]] = tables["exact"]
-        self._words: dict[str, list[Fragment]] = tables["words"]
-        self._parts: dict[str, list[Fragment]] = tables["parts"]
+        self._exact: dict[str, Sequence[int]] = tables["exact"]
+        self._words: dict[str, Sequence[Fragment]] = tables["words"]
+        self._parts: dict[str, Sequence[Fragment]] = tables["parts"]
         self._general: list[int] = tables["general"]
         self._part_lengths = sorted({len(part) for part in self._parts})
         self._by_word: dict[str, list[Fragment]] = {}
