@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import workload
 
@@ -15,7 +16,6 @@ def test_case(n):
         os.abort()
     assert n % 10
 """
-_VERDICTS = {0: "fixed", 1: "still-failing", -6: "still-failing"}
 _LARGE_BYTES = 500 * 1024 * 1024
 
 
@@ -31,13 +31,10 @@ def verify(bench):
     sample = [f"test_{n}.py::test_case[{case}]" for n in range(5) for case in (3, 10, 25, 49)]
     seconds = 0
     for test in sample:
-        for status, verdict in _VERDICTS.items():
-            if verdict == results[test]["verdict"] and (status == -6) == (
-                results[test]["runs"][0]["outcome"] == "crashed"
-            ):
-                seconds += bench.python(
-                    "-m", "pytest", "-q", test, cwd="slow", statuses=[status]
-                ).wall
+        seconds += bench.python("-m", "pytest", "-q", test, cwd="slow", statuses=()).wall
+        verdict = "fixed" if "1 passed" in bench.output() else "still-failing"
+        if results[test]["verdict"] != verdict:
+            sys.exit(f"{test} is {verdict} alone, but verify says {results[test]['verdict']}")
     runs = sum(len(result["runs"]) for result in results.values())
     baseline = seconds / len(sample) * runs
     bench.report(

@@ -47,6 +47,7 @@ def test_the_four_actions(suite, extra):
     done = suite.pytest(*extra)
     assert counts(done) == {"passed": 3, "skipped": 1, "xfailed": 4, "xpassed": 1}
     assert "crash: About crash (https://x.example/1)" in done.stdout
+    assert "(platform: not detected, as no rule asks)" in done.stdout
     assert "known: 1 now passing, 4 xfailed" in done.stdout
     assert "tests/test_a.py::test_now_passes (known)" in done.stdout
 

@@ -122,6 +122,8 @@ class Startup:
     def pytest_report_header(self) -> list[str]:
         folders = ", ".join(display_path(database.folder) for database in self._catalog.databases)
         lines = [f"skipctl: {count(len(self._catalog.issues), 'known issue')} from {folders}"]
+        if set(self._config.getoption("tx", ())) == {"popen"}:
+            self._machine({})  # that of -n's workers, which xdist starts only after the header
         for machine in self._machines.values():
             source = machine.sources.get("platform", "not detected, as no rule asks")
             lines.append(f"skipctl: {machine.describe()} (platform: {source})")
