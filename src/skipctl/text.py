@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from skipctl import lazy
 
@@ -14,6 +15,11 @@ _RUNNER_COMMAND = lazy.regex(r"^(\s*:)(?=:)|(#)(?=#(?:vso)?\[)")
 
 def strip_ansi(text: str) -> str:
     return _ANSI.sub("", text) if "\x1b" in text else text
+
+
+def unpasted(text: str) -> str:
+    """Remove what copying from a terminal or a web page leaves in text."""
+    return strip_ansi(text).replace("\xa0", " ").replace("\0", "")
 
 
 def one_line(text: str) -> str:
@@ -52,5 +58,8 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 def slug(text: str, width: int = 60) -> str:
     """Return a file name made of the first words of the text."""
-    words = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", text.lower()) if not unicodedata.combining(c)
+    )
+    words = re.sub(r"[^a-z0-9]+", "-", letters).strip("-")
     return words if len(words) <= width else words[: width + 1].rpartition("-")[0] or words[:width]

@@ -76,7 +76,7 @@ def test_trtllm(project):
         """
         m/test_a.py::TestA::test_run[fp8-tp:2] SKIP (https://nvbugs/1234567)
         m/test_a.py::TestA::test_run[fp8-tp:2] XFAIL (https://nvbugspro.nvidia.com/bug/1234567)
-        full:B200/m/test_a.py::test_big SKIP (runs out of memory)
+        full:B200/m/test_a.py::test_big\xa0SKIP (runs out of memory)
         full:sm90/unittest/test_add.py -m "part0" SKIP # https://nvbugs/7654321
         m/test_a.py::test_unmarked
     """,

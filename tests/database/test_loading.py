@@ -1,4 +1,5 @@
 import codecs
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,12 @@ def test_scalars_stay_text():
         .rules[0]
     )
     assert (rule.params, rule.when) == ({"v": ["2.10"]}, [{"platform": ["0xe20b"]}])
+
+
+def test_a_broken_configuration_is_reported_once():
+    with pytest.raises(SkipctlError) as raised:
+        database({"skipctl": "tags: [lts", "a": HEAD + "    when: {tags: lts}"})
+    assert [Path(problem.file).name for problem in raised.value.problems] == ["skipctl.yaml"]
 
 
 def test_two_files_with_one_id():

@@ -94,6 +94,8 @@ def test_check_agrees_with_the_plugin(project, extra, is_plugin_on):
     )
     run(project, "-v", *extra, db=is_plugin_on, status=1)
     is_rerun = extra != XDIST
+    if is_rerun and project.read("run.xml").count('name="test_changed"') < 2:
+        pytest.skip("this version of rerunfailures leaves no trace of a rerun in JUnit")
     expected = {
         "new": ["new"] if is_rerun else ["crash", "new"],
         "changed": ["changed"],

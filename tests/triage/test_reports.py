@@ -96,6 +96,11 @@ def test_the_proposed_action(text, action):
     assert [rule["action"] for rule in reading(text)[1]] == [action]
 
 
+def test_text_that_makes_patterns_backtrack_is_read():
+    lines = ["FAILED" + "()" * 1000 + "::", "w" * 4000, "a/" * 2000, "test_a[" * 500, "~~ " * 1000]
+    assert reading("T\n" + "\n".join(lines * 5))[0].platforms == []
+
+
 def test_dtypes_fold_without_selecting_more():
     tests = ["t_a_xpu_int8", "t_a_xpu_float16", "t_b_xpu_int8"]
     assert fold_dtypes(tests, [], ()) == (["t_a_xpu_*", "t_b_xpu_int8"], ["float16", "int8"])

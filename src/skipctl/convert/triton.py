@@ -11,8 +11,9 @@ from skipctl.convert.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Data, Entry, 
 from skipctl.errors import SkipctlError
 from skipctl.machine.platforms import PlatformTable
 from skipctl.matching.nodeid import split_names, split_path
+from skipctl.matching.patterns import check_regex
 from skipctl.reading import read_text
-from skipctl.text import slug
+from skipctl.text import slug, unpasted
 from skipctl.trackers.links import find_links
 
 DEFAULT = "default"
@@ -26,6 +27,7 @@ _CONVERTED = re.compile(r"re:(?:\^|\(\?:\^\|::\))([\w:]+)\\\[(.*)\.\*\\\]\$")
 
 def regexp_selector(name: str, pattern: str, *, in_any_class: bool) -> str:
     """pytest-skip matches a pattern from the start of the text between the brackets."""
+    check_regex(pattern or ".*")
     flags = re.match(r"\(\?([imsx]+)\)", pattern)
     tokens = _TOKENS.findall(pattern[flags.end() if flags else 0 :].removeprefix("^"))
     body = "".join(
@@ -139,7 +141,7 @@ def _lists(source: Path) -> dict[str, list[Path]]:
 def _read_list(path: Path, place: str, harvest: Harvest) -> None:
     comment: list[str] = []
     is_open = False
-    for number, raw in enumerate(read_text(path, limits.LIST_FILE_BYTES).split("\n"), 1):
+    for number, raw in enumerate(unpasted(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1):
         line = raw.strip()
         if line.startswith("#"):
             text = line.lstrip("# ")
@@ -154,7 +156,7 @@ def _read_list(path: Path, place: str, harvest: Harvest) -> None:
 def _read_line(
     line: str, comment: list[str], place: str, harvest: Harvest, path: Path, number: int
 ) -> None:
-    regexp = _REGEXP_LINE.fullmatch(line)
+    regexp = _REGEXP_LINE.fullmatch(line) if len(line) < limits.SELECTOR_CHARACTERS else None
     name = regexp[1] if regexp else line.removesuffix("@regexp")
     if not regexp and name != line:
         harvest.remark(
@@ -175,8 +177,8 @@ def _read_line(
         return
     try:
         selector = regexp_selector(rest, regexp[2], in_any_class=not file) if regexp else name
-    except (re.error, RecursionError, OverflowError) as error:
-        harvest.leave_out(NOT_UNDERSTOOD, path, number, f"invalid regular expression: {error}")
+    except ValueError as error:
+        harvest.leave_out(NOT_UNDERSTOOD, path, number, str(error))
         return
     subject = "/".join(file.split("/")[-2:]) or path.stem
     reason = Reason(subject, tuple(comment), tuple(find_links("\n".join(comment))))

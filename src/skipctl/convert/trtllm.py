@@ -18,6 +18,7 @@ from skipctl.convert.entries import (
 )
 from skipctl.matching.nodeid import split_names, split_path
 from skipctl.reading import read_text
+from skipctl.text import unpasted
 from skipctl.trackers.links import find_links
 
 _ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
@@ -28,7 +29,7 @@ _BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
 def read(path: Path) -> Harvest:
     harvest = Harvest()
     latest: dict[str, tuple[int, Entry]] = {}
-    for number, raw in enumerate(read_text(path, limits.LIST_FILE_BYTES).split("\n"), 1):
+    for number, raw in enumerate(unpasted(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1):
         line, _, comment = (part.strip() for part in raw.partition("#"))
         if not line:
             continue

@@ -95,8 +95,17 @@ def inspect_database(folder: Path, files: layout.Files | None = None) -> Databas
             database.problems += error.problems
         except SkipctlError as error:
             database.problems.append(error)
+    if any(layout.is_config(Path(problem.file or "").name) for problem in database.problems):
+        # Words that a broken configuration declares would each be an error too.
+        database.problems = [p for p in database.problems if _is_own_fault(p)]
     database.ruleset = RuleSet(issues, root)
     return database
+
+
+def _is_own_fault(problem: SkipctlError) -> bool:
+    return (
+        layout.is_config(Path(problem.file or "").name) or layout.CONFIG_FILE not in problem.message
+    )
 
 
 def read_document(folder: Path, name: str, content: bytes) -> Document:

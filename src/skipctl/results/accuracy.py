@@ -40,7 +40,7 @@ def read_accuracy(text: str, path: Path) -> Iterator[Event]:
             )
         status = cells.get("accuracy", "")
         if not cells.get("name") or not status:
-            yield Problem(f"line {row.line} is cut short")
+            yield Problem(f"line {row.line} has no name or no accuracy; is the file cut short?")
             continue
         test = model_id(own_suite or suite, own_mode or mode, cells["name"], dtype)
         if _SKIPPED.fullmatch(status):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skipctl.errors import SkipctlError
+from skipctl.text import unpasted
 
 _SEPARATORS = ",;\t|"
 _SUITES = r"torchbench|huggingface|timm_models|timm|pt2e"
@@ -47,13 +48,17 @@ def header_of(line: str, required: Collection[str]) -> tuple[str, list[str]] | N
 def read_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
     header = None
     comments: list[str] = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(unpasted(text).split("\n"), 1):
         if header is None:
             header = header_of(line, required)
             continue
         separator, names = header
         cells = _split(line, separator)
-        if not any(cells) or [cell.lower() for cell in cells] == names:
+        if (
+            not any(cells)
+            or cells[0].lower() in ("```", "total")
+            or [cell.lower() for cell in cells] == names
+        ):
             continue
         if cells[0].startswith("#"):
             comments.append(" ".join(filter(None, cells)).lstrip("# "))

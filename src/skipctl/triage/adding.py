@@ -24,7 +24,7 @@ from skipctl.reading import too_large
 from skipctl.results.log_lines import clean
 from skipctl.results.outcomes import FAILURES, Event, Outcome, Problem
 from skipctl.results.sources import Source, open_source
-from skipctl.text import shorten
+from skipctl.text import shorten, unpasted
 from skipctl.trackers.links import link_key, parse_ticket, unique_links
 from skipctl.triage.bug_reports import Reading, read_report
 from skipctl.triage.checking import Check
@@ -62,6 +62,7 @@ class Addition:
 def _is_a_report(source: Source) -> bool:
     """A report starts with its title, and a log with pytest's or CI's own output."""
     first = next((line for line in source.head.split("\n") if line.strip()), "")
+    first = unpasted(first)
     is_stamped = clean(first) != first.rstrip()
     is_log = (
         is_stamped or _LOG_START.fullmatch(first.strip()) or source.path.suffix.lower() == ".log"

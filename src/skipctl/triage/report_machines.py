@@ -16,7 +16,7 @@ _ONLY_IN_CAPITALS = {"cri", "acm", "adl", "rpl", "ada", "l4", "t4"}
 _HOST_CPU = re.compile(
     r"(?:\b(?:host )?(?:CPU|processor|model name)\s*(?:model)?\s*[:=|]|\bhost CPU\b"
     r"|\b(?:AMD )?(?:EPYC|Ryzen|Threadripper)\b"
-    r"|\bXeon\b|\bCore ?(?:\(TM\) )?(?:Ultra|i[3579])\b)[^,;]*|(?:\w+ ){1,2}(?:CPU"
+    r"|\bXeon\b|\bCore ?(?:\(TM\) )?(?:Ultra|i[3579])\b)[^,;]*|\b(?:\w+ ){1,2}(?:CPU"
     r"|processor|host)\b",
     re.IGNORECASE,
 )

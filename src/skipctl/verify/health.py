@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from skipctl.verify.batches import Attempt, run_process
 from skipctl.verify.supervisor import Launcher
@@ -12,10 +13,21 @@ from skipctl.verify.verdicts import Trial
 
 _RECOVERY_SECONDS = 3
 _CANARIES = 2
-_UNEXPLAINED_HANGS = 3
+_FAILURES_IN_A_ROW = 3
+
+
+class _Failure(NamedTuple):
+    started: float
+    attempt: Attempt
 
 
 class Health:
+    """The configured command decides; else a new probe, and a test that has passed in this run.
+
+    With no such test yet, the run goes on until one passes. If only failures follow the hang, tests
+    that no rule hides are asked.
+    """
+
     def __init__(
         self,
         command: Sequence[str],
@@ -25,57 +37,65 @@ class Health:
         self._command = command
         self._reprobe = reprobe
         self._unhidden = unhidden
-        self._passed: list[Trial] = []
-        self._hangs: list[tuple[float, Attempt]] = []
+        self._passed: dict[Trial, None] = {}
+        self._in_doubt: list[_Failure] = []
+        """A hang, and the failures since."""
         self._lock = threading.Lock()
         self.broken_by: Attempt | None = None
         self.broken_since = 0.0
 
     def observe(self, launcher: Launcher, attempts: list[Attempt]) -> None:
-        with self._lock:
-            for attempt in attempts:
-                if attempt.run.outcome == "hung":
-                    self._hangs.append((time.monotonic() - attempt.run.seconds, attempt))
-                    continue
-                self._hangs.clear()
-                if attempt.run.outcome == "passed" and not any(
-                    r.is_unsteady for r in attempt.trial.rules
-                ):
-                    self._passed.append(attempt.trial)
-            hangs = list(self._hangs)
-        if not any(attempt.run.outcome == "hung" for attempt in attempts) or not hangs:
-            return
-        symptom = self._symptom(launcher)
-        if symptom:
-            time.sleep(_RECOVERY_SECONDS)
-            symptom = self._symptom(launcher)
-        culprit = hangs[-1]
-        if not (self._command or self._canaries()):
-            unexplained = {
-                a.trial for _, a in hangs if all(r.issue.kind != "hang" for r in a.trial.rules)
-            }
-            if not symptom and len(unexplained) >= _UNEXPLAINED_HANGS:
-                symptom, culprit = f"{len(unexplained)} tests hung in a row", hangs[0]
-        if symptom:
-            self.broken_since, self.broken_by = culprit
-            launcher.stop.set(
-                f"the GPU stays broken after {culprit[1].trial.id} hung ({symptom}); "
-                "reset it, then go on with --resume"
-            )
+        with self._lock:  # while one child checks the GPU, the others record nothing
             launcher.stop.check()
+            for attempt in attempts:
+                if attempt.run.outcome == "passed":
+                    self._in_doubt.clear()
+                    if not any(rule.is_unsteady for rule in attempt.trial.rules):
+                        self._passed[attempt.trial] = None
+                elif attempt.run.outcome == "hung" or (self._in_doubt and attempt.run.is_failure):
+                    self._in_doubt.append(_Failure(time.monotonic() - attempt.run.seconds, attempt))
+            if self._in_doubt and any(attempt.run.outcome == "hung" for attempt in attempts):
+                steady = [trial for trial in self._passed if not trial.has_failed]
+                self._examine(launcher, steady[:_CANARIES])
+            if len({failure.attempt.trial for failure in self._in_doubt}) >= _FAILURES_IN_A_ROW:
+                self.conclude(launcher)
 
-    def _canaries(self) -> Sequence[Trial]:
-        steady = [trial for trial in dict.fromkeys(self._passed) if not trial.has_failed]
-        return steady[:_CANARIES] or self._unhidden
+    def conclude(self, launcher: Launcher) -> None:
+        """Settle a doubt that has begun to cost other tests their verdicts."""
+        attempts = {failure.attempt.trial: failure.attempt for failure in self._in_doubt}
+        if len(attempts) < 2 or self.broken_by:
+            return
+        self._examine(launcher, self._unhidden)
+        unexpected = [
+            trial
+            for trial, attempt in attempts.items()
+            if attempt.run.outcome == "hung"
+            and all(rule.issue.kind != "hang" for rule in trial.rules)
+        ]
+        if self._in_doubt and len(unexpected) >= _FAILURES_IN_A_ROW:
+            self._give_up(launcher, f"{len(unexpected)} tests hung, and none passed")
 
-    def _symptom(self, launcher: Launcher) -> str | None:
+    def _examine(self, launcher: Launcher, canaries: Sequence[Trial]) -> None:
+        if self._symptom(launcher, canaries):
+            time.sleep(_RECOVERY_SECONDS)
+            if symptom := self._symptom(launcher, canaries):
+                self._give_up(launcher, symptom)
+        if self._command or canaries:
+            self._in_doubt.clear()
+
+    def _give_up(self, launcher: Launcher, symptom: str) -> None:
+        self.broken_since, self.broken_by = self._in_doubt[0]
+        launcher.stop.set(
+            f"the GPU stays broken after {self.broken_by.trial.id} hung ({symptom}); "
+            "reset it, then go on with --resume"
+        )
+        launcher.stop.check()
+
+    def _symptom(self, launcher: Launcher, canaries: Sequence[Trial]) -> str | None:
         if self._command:
             return None if launcher.command(self._command).status == 0 else "the health check fails"
         if self._reprobe and not self._reprobe(launcher):
             return "the runtime no longer opens it"
-        failing = None
-        for canary in self._canaries():
-            if not run_process(launcher, [canary])[0].run.is_failure:
-                return None
-            failing = f"{canary.id}, which should pass, fails too"
-        return failing
+        if canaries and all(run_process(launcher, [trial])[0].run.is_failure for trial in canaries):
+            return f"{canaries[0].id}, which should pass, fails too"
+        return None

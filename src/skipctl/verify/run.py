@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import queue
 import time
@@ -107,6 +108,8 @@ class Verification:
             self._plan = self._own_share(planner.plan(self._options.other_work))
         except StoppedError:
             # Nothing was learned, so evidence that a later --resume needs stays as it is.
+            if not (self._options.output and self._options.output.exists()):
+                return self._save(self.stop.reason)
             return self.header.model_copy(update={"stopped": self.stop.reason})
         self._take_over_kept_results()
         progress.begin(len(self._plan.trials))
@@ -209,6 +212,8 @@ class Verification:
                 raise
         for worker in workers:
             worker.result()
+        with contextlib.suppress(StoppedError):
+            health.conclude(launchers[0])
         if health.broken_by:
             self.is_gpu_broken = True
             for trial in self._plan.trials:
