@@ -88,6 +88,11 @@ def test_signatures_follow_causes_but_not_context_or_repro_text():
             "AssertionError: 1 != 2",
         ),
         (
+            "AssertionError: \nNot equal to rtol=0.1",
+            "AssertionError: \nNot equal to rtol=0.2",
+            "AssertionError: x",
+        ),
+        (
             "OSError: cannot map /tmp/a1/k.so at 0x7f3a",
             "OSError: cannot map /var/b/c.so at 0x11",
             "OSError: no space",

@@ -35,6 +35,12 @@ def reading(text):
             [f"{A}::TestA::test_x"],
         ),
         ("T\n\nFailing:\n1. test_x\n2. ~~test_y~~\n\nThese still pass:\n- test_z", ["test_x"]),
+        (f"test_a is red\n\n{A}::test_x", [f"{A}::test_x"]),
+        (
+            "T\n\n| Category | Model | Accuracy |\n| timm_models_bfloat16_training | m | "
+            "fail_accuracy |",
+            ["timm_models/training::m[bfloat16]"],
+        ),
         ("T\n\ntest_x fails, but test_y passes.", ["test_x"]),
         ("T\n\n| case | result |\n|--|--|\n| test_x | fail |\n| test_y | pass |", ["test_x"]),
         (
@@ -88,6 +94,7 @@ def test_where_it_fails(text, platforms, systems):
     [
         ("test_x segfaults", "skip"),
         ("test_x never finishes", "skip"),
+        ("test_x ends with exit code 139", "skip"),
         ("test_x fails in 3 of 10 runs", "flaky"),
         ("test_x fails\n\nIt is not flaky, and there is no crash.\n- [ ] Flaky", "xfail"),
     ],
@@ -99,6 +106,15 @@ def test_the_proposed_action(text, action):
 def test_text_that_makes_patterns_backtrack_is_read():
     lines = ["FAILED" + "()" * 1000 + "::", "w" * 4000, "a/" * 2000, "test_a[" * 500, "~~ " * 1000]
     assert reading("T\n" + "\n".join(lines * 5))[0].platforms == []
+
+
+@pytest.mark.parametrize("layout", ["{0}\n- test_x\n{1}\n- test_y", "test_x\n{0}\ntest_y\n{1}"])
+def test_each_test_gets_the_error_beside_it(layout):
+    rules = reading("T\n\n" + layout.format("KeyError: first", "OSError: second"))[1]
+    assert [(rule["error"], rule["tests"]) for rule in rules] == [
+        ("KeyError: first", ["test_x"]),
+        ("OSError: second", ["test_y"]),
+    ]
 
 
 def test_dtypes_fold_without_selecting_more():

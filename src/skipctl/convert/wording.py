@@ -11,7 +11,8 @@ from skipctl.trackers.links import tickets_of, without_links
 CRASH = re.compile(
     r"\bcrash(?:e[sd]|ing)?\b|seg(?:mentation )?fault|core dump|\bSIG(?:SEGV|ABRT|ILL|BUS|FPE)\b"
     r"|fatal python error|fatal exception|access violation|illegal instruction|silent abort"
-    r"|\b(?:process|interpreter|worker) (?:dies|died|aborts)|node down",
+    r"|\b(?:process|interpreter|worker) (?:is )?(?:dies|died|aborts|aborted)|node down"
+    r"|exit (?:code|status) (?:13[2459]|-(?:6|11))\b|\btakes? (?:\w+ ){1,3}down\b",
     re.IGNORECASE,
 )
 HANG = re.compile(
@@ -21,7 +22,8 @@ HANG = re.compile(
 )
 INTERMITTENT = re.compile(
     r"\bflak(?:y|e|es|iness)\b|sporadic|intermittent|\brandomly\b|\brandom fail"
-    r"|\bsometimes\b|occasional|\bnon-?deterministic|\bunstable\b|\bnow and then\b",
+    r"|\bsometimes\b|occasional|\bnon-?deterministic|\bunstable\b|\bnow and then\b"
+    r"|\bat random\b|(?:[(\[]|, )random[)\].]",
     re.IGNORECASE,
 )
 _UNSUPPORTED = re.compile(r"not applicable|CUDA[- ](?:specific|only)|CPU[- ]only", re.IGNORECASE)

@@ -89,6 +89,8 @@ def headline(failure: str) -> str:
             line for line in lines if _EXCEPTION_TYPE.match(line) and not _WRAPPER.match(line)
         )
         return next(causes, lines[0])
+    if lines[1:] and _EXCEPTION_TYPE.fullmatch(f"{lines[0]} "):
+        return lines[1]  # NumPy starts its messages on a new line
     return lines[0] if lines else ""
 
 

@@ -34,10 +34,6 @@ class Ticket(NamedTuple):
     def label(self) -> str:
         return f"{self.project}{'#' if self.tracker == 'github' else '-'}{self.number}"
 
-    @property
-    def file_stem(self) -> str:
-        return f"{self.project.rpartition('/')[2]}-{self.number}".lower().strip(".")
-
 
 def site_of(url: str) -> str | None:
     """Return the host and port of a web address, or None if the text is not one."""

@@ -40,17 +40,18 @@ _DOES_NOT_PASS = re.compile(
 )
 _PASSES = re.compile(
     r"(?<![\w-])(?:pass(?:es|ed|ing)?|works?|working|fine|ok(?:ay)?|green|succeeds?|fixed"
-    r"|resolved|good)(?![\w-])",
+    r"|resolved|good"
+    r"|(?<=it )(?:finishes|completes))(?![\w-])",
     re.IGNORECASE,
 )
 
 
 class Line(NamedTuple):
     text: str
-    is_code: bool
-    is_dump: bool
+    is_code: bool = False
+    is_dump: bool = False
     """Part of an environment dump, where most names are of things that are absent."""
-    is_under_passing: bool
+    is_under_passing: bool = False
     """Under a heading such as "These pass:"."""
 
 
@@ -99,9 +100,7 @@ class Report:
     def paragraphs(self) -> Iterator[str]:
         """Yield the prose, with wrapped lines joined, and without unticked boxes."""
         paragraph: list[str] = []
-        for index, (text, is_code, is_dump, is_under_passing) in enumerate(
-            [*self.lines, Line("", False, False, False)]
-        ):
+        for index, (text, is_code, is_dump, is_under_passing) in enumerate([*self.lines, Line("")]):
             is_item = bool(re.match(r"\s*(?:[-*|#]|\d+\.|[\w ]{1,20}: )", text))
             is_prose = text.strip() and not (is_code or is_dump or (is_under_passing and is_item))
             if paragraph and (not is_prose or is_item or index == 1):

@@ -101,5 +101,5 @@ def _row(row: dict[str, str], default_status: str | None) -> Iterator[tuple[str,
         for word in re.split(r"[,/ ]+", cell)
         if lookup_dtype(word)
     ]
-    for dtype in dtypes or [None]:
+    for dtype in dtypes or [_dtype_in(" ".join(cell for cell in row.values() if cell != model))]:
         yield model, dtype, current[-1] if current else default_status or ""

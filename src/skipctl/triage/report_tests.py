@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skipctl.convert.github_issues import parse_case
-from skipctl.matching.nodeid import NodeId
 from skipctl.results.log_lines import end_of_parameters, result_line, take_id
 from skipctl.results.logs import FRAME
 from skipctl.results.names import id_from_dotted
@@ -38,20 +37,6 @@ class Mention:
     """From a stack frame or running prose: it counts only if nothing is named more plainly."""
     error: str = ""
     status: str = "failed"
-
-
-def is_same_test(vague: str, full: str) -> bool:
-    """Whether one mention can be a shorter form of another."""
-    a, b = NodeId.parse(vague), NodeId.parse(full)
-    is_path_alike = (
-        not a.path or b.path[-len(a.path) :] == a.path or ("*" in vague and bool(b.path))
-    )
-    return (
-        is_path_alike
-        and bool(a.names)
-        and b.names[-len(a.names) :] == a.names
-        and a.params in (None, b.params)
-    )
 
 
 def mentions_in(line: Line, number: int) -> Iterator[Mention]:
