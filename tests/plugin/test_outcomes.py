@@ -161,6 +161,18 @@ def test_workers_on_different_gpus_collect_alike_and_decide_apart(project):
     assert counts(done) == {"passed": 1, "skipped": 1}
 
 
+def test_a_worker_that_cannot_learn_its_machine_stops_the_run(project):
+    project.write(
+        "conftest.py",
+        "import os\ndef pytest_configure(config):\n    if hasattr(config, "
+        "'workerinput'): os.environ['SKIPCTL_PLATFORM'] = 'bmgg'",
+    )
+    project.write("test_a.py", "def test_f(): pass")
+    done = project.pytest(*XDIST, status=2)
+    assert "did you mean 'bmg'" in done.stdout
+    assert "passed" not in counts(done)
+
+
 def test_an_unknown_fact_warns(project):
     project.write("test_a.py", "def test_f(): pass")
     project.issue("a", {"action": "skip", "when": {"driver": "<1.6.34666"}, "tests": "test_f"})

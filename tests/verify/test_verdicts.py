@@ -166,6 +166,13 @@ def test_the_working_directory_stays_off_the_path(project):
     assert (result["verdict"], len(result["runs"])) == ("fixed", 4)
 
 
+def test_the_configured_working_directory(project):
+    project.write("t/sub/test_a.py", "import os\ndef test_f(): assert os.path.isdir('sub')")
+    project.configure(verify={"paths": "t/sub", "cwd": "t", "repeat": 1})
+    project.issue("a", {"action": "skip", "tests": "test_f"})
+    assert project.verdicts() == {"test_f": "fixed"}
+
+
 def test_work_that_is_not_pytest(project):
     project.write(
         "bench.py",

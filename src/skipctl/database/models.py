@@ -170,6 +170,7 @@ class Command(Model):
 
 class VerifySettings(Model):
     paths: Many[Text] = Field([], description="The suite, from the database's parent folder.")
+    cwd: Text | None = Field(None, description="Where tests run, if not in that folder itself.")
     pytest_args: Many[Value] = []
     env: Section[dict[Variable, Value]] = {}
     repeat: int = Field(3, ge=1, le=10_000)

@@ -47,9 +47,11 @@ def _grouped(review: Review) -> Iterator[tuple[str, Impact]]:
 def _sections(review: Review, impact: Impact) -> Iterator[tuple[str, list[str], int]]:
     for key, words in _CHANGES.items():
         if items := getattr(impact, key):
-            noun = "test" if review.has_inventory else "selector"
+            noun, extent = (
+                ("test", "") if review.has_inventory else ("selector", ", wholly or in part")
+            )
             yield (
-                f"{count(len(items), noun)} {words}",
+                f"{count(len(items), noun)} {words}{extent}",
                 items[:_LISTED],
                 max(len(items) - _LISTED, 0),
             )

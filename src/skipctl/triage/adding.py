@@ -178,9 +178,11 @@ def _existing_issue(database: Database, request: Request, links: Sequence[str]) 
 def _title_of(failures: Sequence[Outcome]) -> str:
     if not failures:
         raise SkipctlError("the issue needs a title; give --title")
-    first = failures[0]
-    name = first.id.rpartition("::")[2] + (f" and {len(failures) - 1} more" if failures[1:] else "")
-    return shorten(f"{name}: {headline(first.error) or first.status}", _TITLE_CHARACTERS)
+    first, *others = dict.fromkeys(f.id.partition("[")[0].rpartition("::")[2] for f in failures)
+    name = first + (f" and {len(others)} more" if others else "")
+    return shorten(
+        f"{name}: {headline(failures[0].error) or failures[0].status}", _TITLE_CHARACTERS
+    )
 
 
 def _doubts(

@@ -55,15 +55,19 @@ def suite_launcher(database: Database, user_arguments: Sequence[str], stop: Stop
         before not in _OPTIONS_WITH_A_PATH and os.path.exists(argument.partition("::")[0])
         for before, argument in zip(["", *user_arguments], user_arguments, strict=False)
     )
-    is_at_home = not names_paths and bool(settings.paths or home in here.parents)
+    is_at_home = not names_paths and bool(settings.paths or settings.cwd or home in here.parents)
+    folder = home / (settings.cwd or "") if is_at_home else here
+    if not folder.is_dir():
+        raise SkipctlError("`verify.cwd` names this, but there is no such folder", folder)
+    paths = (
+        []
+        if names_paths
+        else [str(home / path) if settings.cwd else path for path in settings.paths]
+    )
     return Launcher(
-        folder=home if is_at_home else here,
+        folder=folder,
         environment={**os.environ, **settings.env},
-        pytest_arguments=[
-            *([] if names_paths else settings.paths),
-            *settings.pytest_args,
-            *user_arguments,
-        ],
+        pytest_arguments=[*paths, *settings.pytest_args, *user_arguments],
         timeout=settings.timeout,
         import_timeout=settings.import_timeout,
         stop=stop,

@@ -7,6 +7,7 @@ platforms:
   nextgen: {pci_ids: ["0xabcd"], backend: xpu, family: xe9, aliases: Next One, fp64: true}
 verify:
   paths: [tests]
+  cwd: .
   pytest_args: [-W, ignore]
   env: {SLOW: "1"}
   repeat: 2
