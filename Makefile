@@ -7,8 +7,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo/run.py
 
+# The tests start hundreds of processes, which may not be allowed to cache bytecode.
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n auto -ra $(PYTEST_ARGS)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest -n auto --dist worksteal -ra $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
