@@ -5,8 +5,9 @@ import shutil
 
 import workload
 
-PYTEST = ["-m", "pytest", "-qq", "-p", "no:cacheprovider", "-p", "meter"]
-COLLECT = [*PYTEST, "--collect-only"]
+PYTEST = ["-m", "pytest", "-qq", "-p", "no:cacheprovider"]
+# The meter reads the clock around every hook, so it is left out where hooks run for each test.
+COLLECT = [*PYTEST, "-p", "meter", "--collect-only"]
 
 
 def with_db(folder):

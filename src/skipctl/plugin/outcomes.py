@@ -1,8 +1,7 @@
-"""Run-time hooks: set a workaround's variables, and turn an expected failure into an xfail."""
+"""Run-time hooks: turn an expected failure into an xfail."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator
 from typing import Any
 
@@ -10,12 +9,9 @@ import pytest
 
 from skipctl.errors import SkipctlError
 from skipctl.matching.matcher import Decision, Matcher
-from skipctl.matching.nodeid import Parts
 from skipctl.matching.rules import Rule
 from skipctl.matching.signatures import failure_text, headline
 from skipctl.plugin.collection import DECISION
-from skipctl.plugin.items import Identifier
-from skipctl.plugin.properties import junit_properties
 from skipctl.text import one_line, shorten
 
 Wrapper = Generator[None, Any, None]
@@ -24,13 +20,10 @@ Wrapper = Generator[None, Any, None]
 class Outcomes:
     """What happened travels on each report as `skipctl`, so that it crosses xdist's channel."""
 
-    def __init__(self, config: pytest.Config, matcher: Matcher, base: Parts) -> None:
+    def __init__(self, config: pytest.Config, matcher: Matcher) -> None:
         self._matcher = matcher
-        self._base = base
         self._strict = config.option.skipctl_strict
         self._run_xfail = config.getoption("runxfail", False)
-        self._writes_junit = bool(config.getoption("xmlpath", None))
-        self._identify = Identifier()
         self._machine_note: dict[str, Any] | None = None
         if hasattr(config, "workerinput"):
             machine = matcher.machine
@@ -38,26 +31,6 @@ class Outcomes:
         self._rules_seen: set[Rule] = set()
         self._is_in_call = False
         self._has_failed = False
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        decision = item.stash.get(DECISION, None)
-        if self._writes_junit:
-            item.user_properties += junit_properties(self._identify(item), decision, self._base)
-        if decision is None or not decision.env or decision.action == "skip":
-            yield
-            return
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in decision.env.items():
-                patch.setitem(os.environ, name, value)
-            yield
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._has_failed = False
-        decision = item.stash.get(DECISION, None)
-        if decision and decision.env and decision.action != "skip" and decision.conflict:
-            pytest.fail(f"skipctl: {one_line(decision.conflict)}", pytrace=False)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Wrapper:
@@ -74,6 +47,7 @@ class Outcomes:
         decision = item.stash.get(DECISION, None)
         if decision is None:
             return
+        self._has_failed &= call.when != "setup"
         if decision.action == "skip":
             if call.when == "setup":
                 self._note(report, "skipped", decision.deciding_rules)

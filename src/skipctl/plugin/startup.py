@@ -17,8 +17,10 @@ from skipctl.errors import SkipctlError, display_path
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.plugin.collection import Collection
+from skipctl.plugin.junit import JunitProperties
 from skipctl.plugin.outcomes import Outcomes
 from skipctl.plugin.summary import Summary
+from skipctl.plugin.workarounds import Workarounds
 from skipctl.text import count, one_line, safe_lines
 
 _SHARED = "skipctl"
@@ -101,7 +103,12 @@ class Startup:
         matcher = self._catalog.matcher(machine)
         plugins = self._config.pluginmanager
         plugins.register(Collection(matcher, matchers), "skipctl-collection")
-        plugins.register(Outcomes(self._config, matcher, self._catalog.base), "skipctl-outcomes")
+        plugins.register(Outcomes(self._config, matcher), "skipctl-outcomes")
+        # Each hook costs every test a little, so these two are there only when needed.
+        if any(rule.env for rule in self._catalog.rules):
+            plugins.register(Workarounds(), "skipctl-workarounds")
+        if self._config.getoption("xmlpath", None):
+            plugins.register(JunitProperties(self._catalog.base), "skipctl-junit")
         self._summary.machine = machine
 
     @pytest.hookimpl(optionalhook=True)

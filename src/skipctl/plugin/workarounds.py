@@ -1,0 +1,32 @@
+"""Set a workaround's variables from a test's setup to its teardown."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from skipctl.matching.matcher import Decision
+from skipctl.plugin.collection import DECISION
+from skipctl.text import one_line
+
+
+def _with_variables(item: pytest.Item) -> Decision | None:
+    decision = item.stash.get(DECISION, None)
+    return decision if decision and decision.env and decision.action != "skip" else None
+
+
+class Workarounds:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
+        decision = _with_variables(item)
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in decision.env.items() if decision else ():
+                patch.setenv(name, value)
+            yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        decision = _with_variables(item)
+        if decision and decision.conflict:
+            pytest.fail(f"skipctl: {one_line(decision.conflict)}", pytrace=False)
