@@ -29,6 +29,7 @@ class Outcomes:
             machine = matcher.machine
             self._machine_note = {"machine": machine.describe(), "warnings": list(machine.warnings)}
         self._rules_seen: set[Rule] = set()
+        self._skip_notes: dict[Decision, dict[str, Any]] = {}
         self._is_in_call = False
         self._has_failed = False
 
@@ -50,7 +51,7 @@ class Outcomes:
         self._has_failed &= call.when != "setup"
         if decision.action == "skip":
             if call.when == "setup":
-                self._note(report, "skipped", decision.deciding_rules)
+                self._note_skip(report, decision)
         elif (
             not decision.expects_failure or self._run_xfail or (decision.env and decision.conflict)
         ):
@@ -99,10 +100,18 @@ class Outcomes:
         else:
             report.wasxfail = f"now passes: {one_line(decision.reason)}"
 
+    def _note_skip(self, report: Any, decision: Decision) -> None:
+        """Skips come by the thousand, so those of one decision share a note."""
+        if decision not in self._skip_notes:
+            self._note(report, "skipped", decision.deciding_rules)
+            self._skip_notes[decision] = report.skipctl
+        report.skipctl = self._skip_notes[decision]
+
     def _note(self, report: Any, state: str, rules: list[Rule], detail: str = "") -> None:
         report.skipctl = note = {"state": state, "issues": [rule.issue.id for rule in rules]}
         if detail:
             note["detail"] = detail
         if not self._rules_seen.issuperset(rules):
             self._rules_seen.update(rules)
-            note["warnings"] = self._matcher.warnings(rules)
+            if warnings := self._matcher.warnings(rules):
+                note["warnings"] = warnings
