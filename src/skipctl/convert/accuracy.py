@@ -23,7 +23,14 @@ from skipctl.convert.entries import (
 from skipctl.errors import SkipctlError
 from skipctl.matching.dtypes import lookup_dtype
 from skipctl.reading import read_text
-from skipctl.results.tables import Row, is_pass, read_rows, status_signature, suite_and_mode
+from skipctl.results.tables import (
+    Row,
+    is_pass,
+    read_rows,
+    status_signature,
+    suite_and_mode,
+    usual_status,
+)
 from skipctl.text import slug
 from skipctl.trackers.links import find_links
 
@@ -80,7 +87,7 @@ def _read_row(
             path, row.line, f"{model} passes in every dtype, so {links[0]} hides nothing"
         )
     for column, cell in row.cells.items():
-        dtype, status = lookup_dtype(column), cell.lower().replace("oom", "OOM")
+        dtype, status = lookup_dtype(column), usual_status(cell)
         if column == "name":
             continue
         if not status or is_pass(status):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skipctl.database.fields import as_list
 from skipctl.errors import display_path
 from skipctl.matching.selectors import check_selector
 
@@ -73,13 +74,9 @@ def any_of_places(places: Collection[str]) -> list[Data]:
             rest = json.dumps([key in condition, {k: v for k, v in condition.items() if k != key}])
             first = by_rest.setdefault(rest, condition)
             if first is not condition:
-                first[key] = [*_listed(first[key]), *_listed(condition[key])]
+                first[key] = [*as_list(first[key]), *as_list(condition[key])]
         merged = list(by_rest.values())
     return [{"when": [condition for condition in merged if condition]}]
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 @dataclass

@@ -236,7 +236,7 @@ def _csv(lines: Sequence[Line], matcher: Matcher, *, has_ids: bool) -> Export:
     )
     rows = dict.fromkeys((line.rule, line.text) for line in lines)
     for rule, text in rows:
-        exempt = [t for c in rule.unless if holds(c, matcher.machine) for t in c.get("tests", ())]
+        exempt = rule.exempted(matcher.machine)
         params = [f"{name}={'|'.join(values)}" for name, values in rule.params.items()]
         filters = [[]] * 4 if has_ids else [rule.files, rule.dtypes, params, exempt]
         lists = [rule.issue.links, rule.error, *filters, [f"{k}={v}" for k, v in rule.env.items()]]

@@ -14,7 +14,7 @@ from skipctl.convert.keywords import KEYWORD, FileTests, as_selector
 from skipctl.convert.skip_dicts import Item, Key, SkipDict, read_skip_dict
 from skipctl.errors import SkipctlError, nearest
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.nodeid import NodeId, Parts, path_parts
+from skipctl.matching.nodeid import NodeId, Parts, path_parts, without_steps_up
 from skipctl.trackers.links import find_links
 
 REPOSITORY = "intel/torch-xpu-ops"
@@ -178,7 +178,7 @@ class _Importer:
             if not (skip_list.platform or skip_list.os or skip_list.tag):
                 self._note_file_to_run(skip_list, key, file)
             for item in key.items:
-                self._read_item(skip_list, re.sub(r"^(\.\./)+", "", file), item)
+                self._read_item(skip_list, without_steps_up(file), item)
 
     def _key_problem(
         self, key: Key, last: Key, files_run: list[str] | None

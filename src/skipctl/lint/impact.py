@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.lint.findings import Finding
 from skipctl.lint.rules import rule_finding
 from skipctl.machine.facts import Machine
-from skipctl.matching.conditions import holds
 from skipctl.matching.matcher import Decision
 from skipctl.matching.relations import Coverers, filters_cover, selector_covers
 from skipctl.matching.rules import ACTIONS, Rule
@@ -110,7 +110,7 @@ class Comparison:
                         self._only_in(self._removed, self._added, self._head, self._base, machine)
                     )
                 ),
-                list(dict.fromkeys(text for _, text, _ in self._weakened(machine))),
+                list(dict.fromkeys(text for _, text, _ in self._weakenings[name])),
             )
             for name, machine in self._machines.items()
         ]
@@ -129,7 +129,7 @@ class Comparison:
             for other in self._covering[key]
             if other.covers(machine)
             and filters_cover(other.filters, rule.filters, [text])
-            and not any(selector_covers(exempt, text) for exempt in _exceptions(other, machine))
+            and not any(selector_covers(exempt, text) for exempt in other.exempted(machine))
         ]
         return Decision(rules) if rules else None
 
@@ -154,13 +154,17 @@ class Comparison:
             )
             for rule in theirs
             if rule.covers(machine)
-            for text in _exceptions(rule, machine)
+            for text in rule.exempted(machine)
         ]
         for rule, text in candidates:
             if _hides(self._decide(this, rule, text, machine)) and not _hides(
                 self._decide(other, rule, text, machine)
             ):
                 yield text
+
+    @cached_property
+    def _weakenings(self) -> dict[str, list[tuple[Rule, str, str]]]:
+        return {name: list(self._weakened(machine)) for name, machine in self._machines.items()}
 
     def _weakened(self, machine: Machine) -> Iterator[tuple[Rule, str, str]]:
         for rule in (*self._added, *self._removed):
@@ -172,15 +176,9 @@ class Comparison:
 
     def findings(self) -> list[Finding]:
         by_rule = {
-            rule: (text, how)
-            for machine in self._machines.values()
-            for rule, text, how in self._weakened(machine)
+            rule: (text, how) for found in self._weakenings.values() for rule, text, how in found
         }
         return [
             rule_finding(self._head, rule, "weakened-rule", f"{text}: {how}", "action")
             for rule, (text, how) in by_rule.items()
         ]
-
-
-def _exceptions(rule: Rule, machine: Machine) -> list[str]:
-    return [text for c in rule.unless if "tests" in c and holds(c, machine) for text in c["tests"]]

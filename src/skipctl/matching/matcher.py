@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from skipctl.machine.facts import Machine
-from skipctl.matching.conditions import holds, unknown_keys
+from skipctl.matching.conditions import unknown_keys
 from skipctl.matching.nodeid import NodeId, Parts
 from skipctl.matching.rules import ACTIONS, Rule
 from skipctl.matching.ruleset import RuleSet
@@ -68,13 +68,7 @@ class Matcher:
     def covers(self, rule: Rule) -> bool:
         if rule not in self._covering:
             self._covering[rule] = rule.covers(self.machine)
-            exempt = [
-                selector
-                for condition in rule.unless
-                if "tests" in condition and holds(condition, self.machine)
-                for selector in condition["tests"]
-            ]
-            if exempt:
+            if exempt := rule.exempted(self.machine):
                 # Indexed, since nights of narrowing can leave thousands.
                 unfiltered = replace(rule, tests=exempt, files=[], dtypes=[], params={})
                 self._exemptions[rule] = RuleSet.of_rules([unfiltered])

@@ -108,6 +108,11 @@ def resolve_path(path: str, base: Parts) -> Parts:
     return tuple(parts)
 
 
+def without_steps_up(text: str) -> str:
+    """A selector matches the end of a path, so a leading `../` says nothing."""
+    return re.sub(r"^(\.\./)+", "", text)
+
+
 def shared_length(first: Parts, second: Parts) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))

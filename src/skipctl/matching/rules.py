@@ -122,6 +122,12 @@ class Rule:
     def when_holds(self, machine: Machine) -> Truth:
         return any_of(holds(condition, machine) for condition in self.when) if self.when else True
 
+    def exempted(self, machine: Machine) -> list[str]:
+        """Return the selectors under `unless` that are in force on a machine."""
+        return [
+            text for c in self.unless if "tests" in c and holds(c, machine) for text in c["tests"]
+        ]
+
     def covers(self, machine: Machine) -> bool:
         """Whether the rule applies on a machine, exceptions for single tests aside."""
         return self.when_holds(machine) is not False and not any(

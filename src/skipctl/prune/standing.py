@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,8 +10,8 @@ from functools import cached_property
 
 from skipctl.machine import drivers
 from skipctl.machine.facts import Machine
-from skipctl.matching.conditions import holds
 from skipctl.matching.matcher import Matcher
+from skipctl.matching.nodeid import without_steps_up
 from skipctl.matching.relations import filters_cover, selector_covers
 from skipctl.matching.rules import Rule
 from skipctl.matching.ruleset import RuleSet
@@ -67,7 +66,7 @@ class Standing:
         """Return the selector that names a test, from the repository's root if it is a file's."""
         test = self.ledger.test(name)
         is_file = bool(test.path) and "." in test.path[-1]
-        return re.sub(r"^(\.\./)+", "", test.text(self.rule.issue.root)) if is_file else name
+        return without_steps_up(test.text(self.rule.issue.root)) if is_file else name
 
     def matching(self, selectors: Iterable[str]) -> dict[str, set[str]]:
         """Return the known tests of this rule that each of some other selectors matches."""
@@ -195,9 +194,7 @@ class OnTarget:
 
     @cached_property
     def _exceptions(self) -> set[str]:
-        return {
-            text for c in self._rule.unless if holds(c, self.machine) for text in c.get("tests", ())
-        }
+        return set(self._rule.exempted(self.machine))
 
     def state(self, selector: str) -> State:
         known = self._standing.selected_by.get(selector, set())

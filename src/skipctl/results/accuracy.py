@@ -9,7 +9,7 @@ from pathlib import Path
 from skipctl.errors import SkipctlError
 from skipctl.matching.dtypes import dtypes_in_id, lookup_dtype
 from skipctl.results.outcomes import Event, Outcome, Problem
-from skipctl.results.tables import is_pass, read_rows, suite_and_mode
+from skipctl.results.tables import is_pass, read_rows, suite_and_mode, usual_status
 
 COLUMNS = ("name", "accuracy")
 _SKIPPED = re.compile(r"pass_due_to_skip|n/?a", re.IGNORECASE)
@@ -46,5 +46,5 @@ def read_accuracy(text: str, path: Path) -> Iterator[Event]:
         if _SKIPPED.fullmatch(status):
             yield Outcome(test, "skipped", is_from_base=True)
         else:
-            error = "" if is_pass(status) else status.lower().replace("oom", "OOM")
+            error = "" if is_pass(status) else usual_status(status)
             yield Outcome(test, "failed" if error else "passed", error, is_from_base=True)

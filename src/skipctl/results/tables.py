@@ -83,6 +83,11 @@ def is_pass(status: str) -> bool:
     return status.lower().startswith("pass")
 
 
+def usual_status(cell: str) -> str:
+    """Spell a status as the benchmarks do, whatever its letter case."""
+    return cell.lower().replace("oom", "OOM")
+
+
 def status_signature(status: str) -> str:
     """`fail_to_run` is a part of `eager_fail_to_run`, which is another failure."""
     return rf"re:\b{status}" if status == "fail_to_run" else status

@@ -17,7 +17,7 @@ from skipctl.database.fields import as_list
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.errors import SkipctlError
-from skipctl.matching.nodeid import path_parts
+from skipctl.matching.nodeid import path_parts, without_steps_up
 from skipctl.matching.rules import Issue
 from skipctl.matching.signatures import headline
 from skipctl.reading import too_large
@@ -103,7 +103,7 @@ def with_full_paths(
         placed.append(
             replace(
                 failure,
-                id=re.sub(r"^(\.\./)+", "", test.text(root) if is_known else text),
+                id=without_steps_up(test.text(root) if is_known else text),
                 classname=None,
             )
         )

@@ -14,12 +14,12 @@ from skipctl.errors import SkipctlError
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.reading import read_json
+from skipctl.results.outcomes import FAILURES
 from skipctl.writing import write_atomically
 
 VERSION = 1
 Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-FAILURES = ("failed", "crashed", "hung")
 
 
 class Run(BaseModel):
