@@ -1,5 +1,6 @@
-"""A throwaway project in which tests run the real commands, in real subprocesses."""
+"""A throwaway project in which tests run the real commands."""
 
+import io
 import json
 import os
 import subprocess
@@ -9,8 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from skipctl import cli
+
 REPOSITORY = Path(__file__).parents[2]
 _INHERITED = ("SKIPCTL_", "PYTEST_", "GITHUB_", "GH_", "JIRA_", "ZE_", "GIT_", "ONEAPI_")
+
+
+# A command needs a process of its own to see a change in one of these.
+_READ_AT_START = ("PATH", "PYTHONPATH", "PYTHONIOENCODING", "LD_LIBRARY_PATH")
 
 
 def shared_data(name):
@@ -51,6 +58,7 @@ class Project:
             **{f"GIT_{who}_NAME": "skipctl tests" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "tests@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }
+        self._at_start = dict(self.environment)
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, content):
@@ -94,10 +102,44 @@ class Project:
         command = [sys.executable, "-m", "skipctl", *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.root, env=self.environment, **options)
 
-    def skipctl(self, *arguments, **options):
-        done = self.run(sys.executable, "-m", "skipctl", *arguments, **options)
+    def python(self, *arguments, **options):
+        return self.run(sys.executable, *arguments, **options)
+
+    def skipctl(self, *arguments, status=0, **options):
+        """Run a command in this process, which saves its imports."""
+        variables = {**self.environment, **options.get("env", {})}
+        if any(variables.get(name) != self._at_start.get(name) for name in _READ_AT_START):
+            done = self.python("-m", "skipctl", *arguments, status=None, **options)
+        else:
+            done = self._call(list(map(str, arguments)), **options)
         assert "this is a bug" not in done.stderr, done.stderr
+        assert status is None or done.returncode == status, done.text
         return done
+
+    def _call(self, arguments, env=None, cwd=".", stdin=None):
+        given = io.BufferedReader(io.BytesIO((stdin or "").encode()))
+        streams = {"stdin": given, "stdout": io.BytesIO(), "stderr": io.BytesIO()}
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.root / cwd)
+            for name, value in {
+                **dict.fromkeys(os.environ),
+                **self.environment,
+                **(env or {}),
+            }.items():
+                if value is None:
+                    patch.delenv(name, raising=False)
+                else:
+                    patch.setenv(name, value)
+            for name, stream in streams.items():
+                patch.setattr(sys, name, io.TextIOWrapper(stream, "utf-8", write_through=True))
+            patch.setattr(sys, "argv", ["skipctl", *arguments])
+            with pytest.raises(SystemExit) as stop:
+                cli.main()
+            out, err = (
+                streams[name].getvalue().decode().replace("\r\n", "\n")
+                for name in ("stdout", "stderr")
+            )
+        return Done(arguments, stop.value.code, out, err)
 
     def json(self, command, *arguments, **options):
         return self.skipctl(command, "--format", "json", *arguments, **options).json
