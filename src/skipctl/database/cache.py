@@ -17,17 +17,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skipctl import limits
+import skipctl
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog, CompiledDatabase
 from skipctl.errors import SkipctlError
 from skipctl.matching.nodeid import path_parts
 from skipctl.matching.rules import Issue, Rule
 from skipctl.matching.ruleset import RuleSet
-from skipctl.reading import read_bytes
 
 _ENTRIES_KEPT = 64
-_COMPILING_PACKAGES = ("database", "machine", "matching")
+_COMPILING_PACKAGES = (".", "database", "machine", "matching")
 
 
 def cache_folder() -> Path:
@@ -47,7 +46,7 @@ def open_catalog(folders: Iterable[Path]) -> Catalog:
 
 def load_compiled(folder: Path) -> CompiledDatabase:
     files = layout.read_files(folder)
-    entry = cache_folder() / f"index-{_key(files)}.bin"
+    entry = cache_folder() / f"index-{cache_key(files)}.bin"
     with contextlib.suppress(OSError):
         checksum, _, body = entry.read_bytes().partition(b"\n")
         if checksum == _checksum(body):
@@ -73,12 +72,12 @@ def _checksum(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body)
 
 
-def _key(files: layout.Files) -> str:
+def cache_key(files: layout.Files) -> str:
+    """Hash the database, and the code that compiles it."""
     digest = hashlib.sha256(sys.version.encode())
     for package in _COMPILING_PACKAGES:
-        folder = os.path.join(os.path.dirname(os.path.dirname(__file__)), package)
-        for name in sorted(name for name in os.listdir(folder) if name.endswith(".py")):
-            digest.update(read_bytes(os.path.join(folder, name), limits.YAML_FILE_BYTES))
+        for path in sorted(Path(skipctl.__file__).parent.joinpath(package).rglob("*.py")):
+            digest.update(path.read_bytes())
     for name, content in files.items():
         digest.update(os.fsencode(f"{name}\0{len(content)}\0"))
         digest.update(content)
