@@ -141,7 +141,7 @@ def command(
         print_json(evidence.to_json())
     if evidence.stopped:
         inform(f"Stopped early: {evidence.stopped}")
-    if evidence.stopped == run.INTERRUPTED:
+    if evidence.stopped and verification.stop.is_interrupted:
         return handler.INTERRUPTED
     failing = {verdict for verdicts in given["fail_on"] for verdict in verdicts}
     is_failure = verification.is_gpu_broken or any(r.verdict in failing for r in evidence.results)
@@ -208,7 +208,7 @@ def _resume(verification: run.Verification, path: Path) -> None:
 def _stopping_on_signals(stop: StopSignal) -> Iterator[None]:
     """Ctrl-C and a cancelled CI job end the children first, and the evidence is still written."""
     numbers = [signal.SIGINT, signal.SIGTERM]
-    previous = [signal.signal(number, lambda *_: stop.set(run.INTERRUPTED)) for number in numbers]
+    previous = [signal.signal(number, lambda *_: stop.interrupt()) for number in numbers]
     try:
         yield
     finally:

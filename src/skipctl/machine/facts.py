@@ -52,6 +52,8 @@ class Machine:
     env: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    gpu_problem: str | None = None
+    """Why the runtime cannot open the GPU."""
 
     @cached_property
     def lineage(self) -> tuple[str, ...]:

@@ -138,6 +138,7 @@ def detected_machine(detection: Detection, table: PlatformTable) -> Machine:
         fp64=gpu.fp64,
         sources=sources,
         warnings=tuple(detection.warnings),
+        gpu_problem=gpu.problem,
     )
 
 

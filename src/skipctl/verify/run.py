@@ -30,7 +30,6 @@ from skipctl.verify.suite import suite_launcher
 from skipctl.verify.supervisor import Launcher, StoppedError, StopSignal
 from skipctl.verify.verdicts import Trial
 
-INTERRUPTED = "interrupted"
 _UNFINISHED = "the run did not finish"
 _TICK_SECONDS = 0.1
 _CHECKPOINT_COST_RATIO = 20
@@ -142,9 +141,7 @@ class Verification:
             )
         except SkipctlError:
             return False
-        is_new_problem = any(
-            "cannot open" in w and w not in self._machine.warnings for w in found.warnings
-        )
+        is_new_problem = found.gpu_problem not in (None, self._machine.gpu_problem)
         is_same = found.platform in (self._machine.platform, "unknown")
         return found.platform != CPU and is_same and not is_new_problem
 
@@ -208,7 +205,7 @@ class Verification:
             try:
                 self._watch(workers, progress)
             except BaseException:
-                self.stop.set(INTERRUPTED)
+                self.stop.interrupt()
                 raise
         for worker in workers:
             worker.result()

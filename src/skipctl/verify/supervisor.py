@@ -38,10 +38,15 @@ class StoppedError(Exception):
 class StopSignal:
     def __init__(self, budget: float | None = None) -> None:
         self.reason: str | None = None
+        self.is_interrupted = False
         self._deadline = None if budget is None else time.monotonic() + budget
 
     def set(self, reason: str) -> None:
         self.reason = self.reason or reason
+
+    def interrupt(self) -> None:
+        self.is_interrupted = True
+        self.set("interrupted")
 
     def check(self) -> None:
         if self._deadline is not None and time.monotonic() > self._deadline:
