@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from skipctl import limits
 from skipctl.database.schema import json_schema
 from skipctl.lint.findings import KINDS
 from skipctl.machine.hardware import PLATFORMS
-from skipctl.matching.dtypes import DTYPES, SPELLINGS
+from skipctl.model.dtypes import DTYPES, SPELLINGS
+from skipctl.support import limits
 
 ROOT = Path(__file__).parents[1]
 

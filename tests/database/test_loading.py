@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from skipctl.database.loading import load_database
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 from tests.support.memory import FOLDER, action, database
 
 HEAD = "version: 1\ntitle: A\nrules:\n  - action: xfail\n    tests: t\n"

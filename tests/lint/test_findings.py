@@ -3,7 +3,7 @@ import pytest
 from skipctl.database.loading import inspect_database
 from skipctl.lint.findings import KINDS
 from skipctl.lint.review import Linter
-from skipctl.matching.nodeid import NodeId
+from skipctl.model.nodeid import NodeId
 from skipctl.trackers.state import Record, TrackerState
 
 LINK = "https://github.com/o/r/issues/{}".format

@@ -12,11 +12,11 @@ from skipctl.convert import accuracy, github_issues, pytorch_disabled, triton, t
 from skipctl.convert.merging import merge
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import inspect_database
-from skipctl.errors import SkipctlError
 from skipctl.lint.review import Linter
 from skipctl.prune.ledger import Ledger
 from skipctl.prune.proposal import Options, propose
-from skipctl.reading import read_json
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_json
 from skipctl.trackers.state import TrackerState
 from skipctl.triage import adding
 from skipctl.triage.checking import Check

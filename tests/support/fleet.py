@@ -2,7 +2,7 @@
 
 import datetime
 
-from skipctl.matching.nodeid import NodeId
+from skipctl.model.nodeid import NodeId
 from skipctl.prune.ledger import Ledger
 from skipctl.prune.proposal import Options, propose
 from skipctl.verify.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now

@@ -8,7 +8,7 @@ from skipctl.database.loading import load_database
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.machine.resolve import Overrides, apply_overrides
-from skipctl.matching.nodeid import NodeId
+from skipctl.model.nodeid import NodeId
 
 FOLDER = Path("/nowhere/repo/skiplists")
 TAGS = ["lts", "rolling", "dpclang"]

@@ -35,7 +35,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            from skipctl.errors import unknown_word
+            from skipctl.support.errors import unknown_word
 
             raise click.UsageError(unknown_word("command", cmd_name, COMMANDS), ctx)
         command: click.Command = importlib.import_module(f"skipctl.cli.{cmd_name}_command").command

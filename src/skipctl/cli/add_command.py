@@ -7,19 +7,19 @@ from typing import Any
 
 import click
 
-from skipctl import limits
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
-from skipctl.errors import InvalidInputError, SkipctlError, display_path
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
-from skipctl.matching.rules import ACTIONS, KINDS
-from skipctl.reading import decode
-from skipctl.results.outcomes import Outcome
+from skipctl.model.links import parse_ticket
+from skipctl.model.outcome import Outcome
 from skipctl.results.sources import result_files
-from skipctl.trackers.links import parse_ticket
+from skipctl.rules.rules import ACTIONS, KINDS
+from skipctl.support import limits
+from skipctl.support.errors import InvalidInputError, SkipctlError, display_path
+from skipctl.support.reading import decode
 from skipctl.triage import adding
 from skipctl.triage.bug_reports import Reading, read_report
 from skipctl.triage.checking import Check

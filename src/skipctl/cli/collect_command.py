@@ -9,13 +9,13 @@ from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import write_inventory
-from skipctl.errors import SkipctlError, display_path
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.signatures import headline
-from skipctl.text import count
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.signatures import headline
+from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.text import count
+from skipctl.support.writing import check_writable
 from skipctl.verify import suite
 from skipctl.verify.supervisor import StopSignal
-from skipctl.writing import check_writable
 
 
 @click.command("collect", cls=options.PassesArgumentsOn)

@@ -8,7 +8,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import print_json, warn
 from skipctl.database.inventory import named_tests
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 
 def _for_powershell(name: str, value: str) -> str:

@@ -11,11 +11,11 @@ from skipctl.cli import options
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import named_tests, read_inventory
-from skipctl.errors import display_path
-from skipctl.matching.explanation import Reason, lookalikes, reasons
-from skipctl.matching.matcher import Decision, Matcher
-from skipctl.matching.nodeid import NodeId
-from skipctl.text import count
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.explanation import Reason, lookalikes, reasons
+from skipctl.rules.matcher import Decision, Matcher
+from skipctl.support.errors import display_path
+from skipctl.support.text import count
 
 _LOOKALIKES_SHOWN = 5
 _TESTS_WITH_LOOKALIKES = 50

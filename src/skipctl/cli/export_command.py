@@ -8,9 +8,9 @@ from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, warn
 from skipctl.convert.exporting import export
 from skipctl.database.inventory import read_inventory
-from skipctl.errors import display_path
-from skipctl.text import count
-from skipctl.writing import write_atomically
+from skipctl.support.errors import display_path
+from skipctl.support.text import count
+from skipctl.support.writing import write_atomically
 
 _ALIASES = {"pytest-skip": "triton", "skip-dict": "xpu-ops"}
 _FORMATS = ("triton", "xpu-ops", "pytorch-disabled", "csv", *_ALIASES)

@@ -9,8 +9,8 @@ import sys
 
 import click
 
-from skipctl.errors import SkipctlError
-from skipctl.text import safe_lines
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import safe_lines
 
 FINDINGS = 1
 BAD_INPUT = 2

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from skipctl import limits
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_diff, print_json, say
@@ -16,9 +15,10 @@ from skipctl.convert.merging import merge
 from skipctl.database import layout
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError, display_path
-from skipctl.reading import STDIN, parse_json, read_text
-from skipctl.text import count
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.reading import STDIN, parse_json, read_text
+from skipctl.support.text import count
 
 FORMATS = ("xpu-ops", "triton", "github-issues", "pytorch-disabled", "accuracy", "trtllm")
 

@@ -9,10 +9,10 @@ from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import emit, layout
 from skipctl.database.compiled import Catalog
-from skipctl.errors import display_path
 from skipctl.machine.platforms import UNKNOWN_GPU
 from skipctl.machine.resolve import Questions, this_machine
-from skipctl.writing import write_atomically
+from skipctl.support.errors import display_path
+from skipctl.support.writing import write_atomically
 
 _TEMPLATE = """\
 # Every other YAML file in this folder is one known issue.

@@ -16,7 +16,7 @@ from skipctl.lint.base import database_at_base
 from skipctl.lint.findings import ERROR
 from skipctl.lint.fixes import repairs
 from skipctl.lint.review import Linter, Review
-from skipctl.text import count
+from skipctl.support.text import count
 
 
 @click.command("lint")

@@ -7,9 +7,9 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import print_json, print_table, say
-from skipctl.errors import display_path
-from skipctl.matching.rules import KINDS, Issue
-from skipctl.text import shorten
+from skipctl.rules.rules import KINDS, Issue
+from skipctl.support.errors import display_path
+from skipctl.support.text import shorten
 from skipctl.trackers.state import TrackerState
 
 _STATES = ("open", "closed", "unknown", "expired")

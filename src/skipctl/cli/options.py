@@ -14,9 +14,9 @@ import click
 from skipctl.database import layout
 from skipctl.database.cache import open_catalog
 from skipctl.database.compiled import Catalog
-from skipctl.errors import SkipctlError, unknown_word
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides, apply_overrides
+from skipctl.support.errors import SkipctlError, unknown_word
 
 if TYPE_CHECKING:
     from skipctl.database.loading import Database

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from skipctl.text import one_line
+from skipctl.support.text import one_line
 
 _PIPED_WIDTH = 400
 

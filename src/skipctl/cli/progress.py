@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from skipctl.cli.output import inform
-from skipctl.text import count
+from skipctl.support.text import count
 from skipctl.verify.evidence import Result
 
 

@@ -8,13 +8,13 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
-from skipctl.errors import display_path
 from skipctl.prune import pull_request
 from skipctl.prune.branch import commit_on_branch
 from skipctl.prune.ledger import Ledger, read_all
 from skipctl.prune.proposal import Options, Proposal, propose
-from skipctl.text import count
-from skipctl.writing import check_writable, write_atomically
+from skipctl.support.errors import display_path
+from skipctl.support.text import count
+from skipctl.support.writing import check_writable, write_atomically
 
 _ISSUES_NAMED = 5
 

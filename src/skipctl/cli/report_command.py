@@ -11,7 +11,7 @@ from skipctl.database.inventory import read_inventory
 from skipctl.prune.ledger import Ledger, read_all
 from skipctl.prune.proposal import Options, propose
 from skipctl.report.page import render
-from skipctl.writing import write_atomically
+from skipctl.support.writing import write_atomically
 
 
 @click.command("report")

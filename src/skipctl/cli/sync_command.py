@@ -8,7 +8,7 @@ from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, print_table, say
 from skipctl.database.changes import locked
-from skipctl.text import count
+from skipctl.support.text import count
 from skipctl.trackers.state import Record, TrackerState
 from skipctl.trackers.sync import open_trackers, synchronize
 from skipctl.trackers.tracker import DEFAULT_TIMEOUT

@@ -15,18 +15,18 @@ from skipctl.cli.output import inform, print_json, print_table, say, say_some, w
 from skipctl.cli.progress import ProgressDisplay
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError
 from skipctl.machine.facts import Machine
-from skipctl.matching.rules import KINDS
-from skipctl.matching.signatures import headline
-from skipctl.text import shorten
+from skipctl.rules.rules import KINDS
+from skipctl.rules.signatures import headline
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import shorten
+from skipctl.support.writing import check_writable
 from skipctl.verify import run
 from skipctl.verify.advice import advise
 from skipctl.verify.evidence import VERDICTS, Evidence, Result, read_evidence
 from skipctl.verify.identity import verifying_machine
 from skipctl.verify.selection import choose_rules
 from skipctl.verify.supervisor import StopSignal
-from skipctl.writing import check_writable
 
 _TESTS_SHOWN = 20
 _SECONDS_PER = {"": 1, "s": 1, "m": 60, "h": 3600}

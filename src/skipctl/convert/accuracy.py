@@ -9,7 +9,6 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from skipctl import limits
 from skipctl.convert.entries import (
     INACTIVE,
     NOT_UNDERSTOOD,
@@ -20,9 +19,8 @@ from skipctl.convert.entries import (
     any_of_places,
     place_of,
 )
-from skipctl.errors import SkipctlError
-from skipctl.matching.dtypes import lookup_dtype
-from skipctl.reading import read_text
+from skipctl.model.dtypes import lookup_dtype
+from skipctl.model.links import find_links
 from skipctl.results.tables import (
     Row,
     is_pass,
@@ -31,8 +29,10 @@ from skipctl.results.tables import (
     suite_and_mode,
     usual_status,
 )
-from skipctl.text import slug
-from skipctl.trackers.links import find_links
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_text
+from skipctl.support.text import slug
 
 _DRIVER_STREAM = re.compile(r"lts\d*|rolling")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from skipctl.database.fields import as_list
-from skipctl.errors import display_path
-from skipctl.matching.selectors import check_selector
+from skipctl.rules.selectors import check_selector
+from skipctl.support.errors import display_path
 
 Data = dict[str, Any]
 

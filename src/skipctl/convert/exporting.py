@@ -16,13 +16,13 @@ from skipctl.convert.keywords import KEYWORD, FileTests, own_name
 from skipctl.convert.pytorch_disabled import VARIANTS_SUFFIX
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
-from skipctl.matching.conditions import holds
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import NodeId, split_path
-from skipctl.matching.rules import Rule
-from skipctl.matching.selectors import Selector, parse_selector
-from skipctl.text import count, one_line
-from skipctl.trackers.links import tickets_of
+from skipctl.model.links import tickets_of
+from skipctl.model.nodeid import NodeId, split_path
+from skipctl.rules.conditions import holds
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.selectors import Selector, parse_selector
+from skipctl.support.text import count, one_line
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 

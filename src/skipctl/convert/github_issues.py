@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skipctl.convert.entries import INACTIVE, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
-from skipctl.errors import SkipctlError
 from skipctl.machine.facts import SYSTEMS
 from skipctl.machine.platforms import PlatformTable
 from skipctl.results.names import id_from_dotted
-from skipctl.text import slug
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import slug
 
 LABELS = ("skipped", "skipped_bmg", "skipped_windows", "skipped_dpclang")
 _CHECKOUT = "third_party/torch-xpu-ops/"

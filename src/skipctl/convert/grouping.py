@@ -11,8 +11,8 @@ from typing import Any
 
 from skipctl.convert import wording
 from skipctl.convert.entries import Data, Entry, Reason
-from skipctl.text import slug
-from skipctl.trackers.links import link_key, parse_ticket, unique_links
+from skipctl.model.links import link_key, parse_ticket, unique_links
+from skipctl.support.text import slug
 
 _FILES_NAMED = 2
 

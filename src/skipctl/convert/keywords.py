@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from skipctl.errors import nearest
-from skipctl.matching.nodeid import NodeId
+from skipctl.model.nodeid import NodeId
+from skipctl.support.errors import nearest
 
 KEYWORD = re.compile(r"[\w:+\-.\[\]\\/]+")
 _SHARED_START = 12

@@ -20,10 +20,10 @@ from skipctl.database import authoring
 from skipctl.database.changes import Changes
 from skipctl.database.fields import Vocabulary
 from skipctl.database.loading import Database, compile_rule
-from skipctl.errors import SkipctlError
-from skipctl.matching.rules import Issue, Rule
-from skipctl.reading import parse_json
-from skipctl.trackers.links import link_key, parse_ticket
+from skipctl.model.links import link_key, parse_ticket
+from skipctl.rules.rules import Issue, Rule
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import parse_json
 
 RECORD_FILE = "imports.json"
 RECORD_VERSION = 1

@@ -6,10 +6,10 @@ import json
 import re
 from pathlib import Path
 
-from skipctl import limits
 from skipctl.convert.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
-from skipctl.errors import SkipctlError
-from skipctl.reading import parse_json, read_text
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import parse_json, read_text
 
 _PLACES = {
     "linux": place_of(os="linux"),

@@ -10,9 +10,9 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
-from skipctl.reading import read_text
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_text
 
 _COMMENTED_OUT_CODE = re.compile(r"""f?["'].*["']\s*[,:].*|[)\]],?""")
 

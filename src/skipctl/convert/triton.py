@@ -6,15 +6,15 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from skipctl import limits
 from skipctl.convert.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Data, Entry, Harvest, Reason
-from skipctl.errors import SkipctlError
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.nodeid import split_names, split_path
-from skipctl.matching.patterns import check_regex
-from skipctl.reading import read_text
-from skipctl.text import slug, unpasted
-from skipctl.trackers.links import find_links
+from skipctl.model.links import find_links
+from skipctl.model.nodeid import split_names, split_path
+from skipctl.rules.patterns import check_regex
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_text
+from skipctl.support.text import slug, unpasted
 
 DEFAULT = "default"
 _DEFAULT_PLATFORM = "pvc"  # the GPU whose CI runs the default and lts folders

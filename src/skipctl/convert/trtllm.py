@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from skipctl import limits
 from skipctl.convert.entries import (
     INACTIVE,
     NEVER_APPLIES,
@@ -16,10 +15,11 @@ from skipctl.convert.entries import (
     Reason,
     place_of,
 )
-from skipctl.matching.nodeid import split_names, split_path
-from skipctl.reading import read_text
-from skipctl.text import unpasted
-from skipctl.trackers.links import find_links
+from skipctl.model.links import find_links
+from skipctl.model.nodeid import split_names, split_path
+from skipctl.support import limits
+from skipctl.support.reading import read_text
+from skipctl.support.text import unpasted
 
 _ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
 _PREFIX = re.compile(r"full:(\w[\w.-]*)/")

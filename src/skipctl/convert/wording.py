@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from skipctl.text import shorten, slug
-from skipctl.trackers.links import tickets_of, without_links
+from skipctl.model.links import tickets_of, without_links
+from skipctl.support.text import shorten, slug
 
 CRASH = re.compile(
     r"\bcrash(?:e[sd]|ing)?\b|seg(?:mentation )?fault|core dump|\bSIG(?:SEGV|ABRT|ILL|BUS|FPE)\b"

@@ -12,10 +12,10 @@ from pathlib import Path
 from skipctl.convert.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
 from skipctl.convert.keywords import KEYWORD, FileTests, as_selector
 from skipctl.convert.skip_dicts import Item, Key, SkipDict, read_skip_dict
-from skipctl.errors import SkipctlError, nearest
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.nodeid import NodeId, Parts, path_parts, without_steps_up
-from skipctl.trackers.links import find_links
+from skipctl.model.links import find_links
+from skipctl.model.nodeid import NodeId, Parts, path_parts, without_steps_up
+from skipctl.support.errors import SkipctlError, nearest
 
 REPOSITORY = "intel/torch-xpu-ops"
 _LIST_NAME = re.compile(r"skip_list(?:_(\w+))?|(windows)_skip_dict")

@@ -10,7 +10,7 @@ from skipctl.database.changes import Changes
 from skipctl.database.emit import as_text, bare
 from skipctl.database.fields import FORMAT_VERSION, Vocabulary, as_list
 from skipctl.database.loading import compile_rule
-from skipctl.matching.rules import Issue, Rule
+from skipctl.rules.rules import Issue, Rule
 
 Data = dict[str, Any]
 

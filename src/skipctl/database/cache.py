@@ -20,13 +20,13 @@ from typing import Any
 import skipctl
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog, CompiledDatabase
-from skipctl.errors import SkipctlError
-from skipctl.matching.nodeid import path_parts
-from skipctl.matching.rules import Issue, Rule
-from skipctl.matching.ruleset import RuleSet
+from skipctl.model.nodeid import path_parts
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.support.errors import SkipctlError
 
 _ENTRIES_KEPT = 64
-_COMPILING_PACKAGES = (".", "database", "machine", "matching")
+_COMPILING_PACKAGES = ("support", "model", "machine", "rules", "database")
 
 
 def cache_folder() -> Path:
@@ -53,7 +53,7 @@ def load_compiled(folder: Path) -> CompiledDatabase:
             return _thaw(marshal.loads(body), folder)
 
     from skipctl.database.loading import load_database
-    from skipctl.writing import write_atomically
+    from skipctl.support.writing import write_atomically
 
     database = load_database(folder, files)
     body = marshal.dumps(_freeze(database))

@@ -16,13 +16,13 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from skipctl import limits
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
 from skipctl.database.patching import patch
-from skipctl.errors import SkipctlError, display_path
-from skipctl.reading import decode, read_bytes
-from skipctl.writing import stage, unwritable
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.reading import decode, read_bytes
+from skipctl.support.writing import stage, unwritable
 
 _LOCK_SECONDS = 60
 

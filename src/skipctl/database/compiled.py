@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from skipctl.errors import SkipctlError, unknown_word
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.machine.resolve import Overrides, Questions, this_machine
-from skipctl.matching.conditions import questions_of
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import Parts, path_parts
-from skipctl.matching.rules import Issue, Rule
-from skipctl.matching.ruleset import RuleSet
+from skipctl.model.nodeid import Parts, path_parts
+from skipctl.rules.conditions import questions_of
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.support.errors import SkipctlError, unknown_word
 
 
 @dataclass(eq=False, repr=False)

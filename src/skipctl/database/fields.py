@@ -12,15 +12,15 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
 from skipctl.database.emit import quoted
-from skipctl.errors import unknown_word
 from skipctl.machine import packages
 from skipctl.machine.facts import SYSTEMS, canonical_os
 from skipctl.machine.platforms import PlatformTable, parse_pci_id
 from skipctl.machine.resolve import canonical_tag
-from skipctl.matching.dtypes import DTYPES, SPELLINGS, canonical_dtype
-from skipctl.matching.rules import ACTIONS, KINDS
-from skipctl.matching.selectors import check_file, check_selector
-from skipctl.matching.signatures import check_signature
+from skipctl.model.dtypes import DTYPES, SPELLINGS, canonical_dtype
+from skipctl.rules.rules import ACTIONS, KINDS
+from skipctl.rules.selectors import check_file, check_selector
+from skipctl.rules.signatures import check_signature
+from skipctl.support.errors import unknown_word
 
 FORMAT_VERSION = 1
 T = TypeVar("T")

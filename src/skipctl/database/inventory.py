@@ -13,13 +13,13 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
-from skipctl.matching.nodeid import Arguments, NodeId, Parts, resolve_path, split_names, split_path
-from skipctl.memory import collector_paused
-from skipctl.reading import bounded_lines, open_text, too_large
-from skipctl.text import strip_ansi
-from skipctl.writing import write_atomically
+from skipctl.model.nodeid import Arguments, NodeId, Parts, resolve_path, split_names, split_path
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.memory import collector_paused
+from skipctl.support.reading import bounded_lines, open_text, too_large
+from skipctl.support.text import strip_ansi
+from skipctl.support.writing import write_atomically
 
 VERSION = 1
 _HEADER = re.compile(r"# skipctl inventory, version (\d{1,9})")

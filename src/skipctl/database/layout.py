@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
-from skipctl.reading import read_bytes, too_large, unreadable
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_bytes, too_large, unreadable
 
 DEFAULT_FOLDER = "skiplists"
 CONFIG_FILE = "skipctl.yaml"

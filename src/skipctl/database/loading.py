@@ -16,14 +16,14 @@ from skipctl.database.compiled import Catalog, CompiledDatabase
 from skipctl.database.fields import Vocabulary
 from skipctl.database.models import MODEL_BELOW, Config, IssueModel, Model, RuleModel, When, Words
 from skipctl.database.nodes import Node
-from skipctl.errors import InvalidInputError, SkipctlError, unknown_word
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.nodeid import Parts, path_parts
-from skipctl.matching.patterns import REGEX_PREFIX
-from skipctl.matching.rules import Issue, Rule
-from skipctl.matching.ruleset import RuleSet
-from skipctl.memory import collector_paused
-from skipctl.reading import Encoding, decode
+from skipctl.model.nodeid import Parts, path_parts
+from skipctl.rules.patterns import REGEX_PREFIX
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.support.errors import InvalidInputError, SkipctlError, unknown_word
+from skipctl.support.memory import collector_paused
+from skipctl.support.reading import Encoding, decode
 
 M = TypeVar("M", bound=Model)
 

@@ -11,9 +11,9 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from skipctl import limits
 from skipctl.database.emit import quoted
-from skipctl.errors import SkipctlError
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
 
 try:
     from _ruamel_yaml import CParser

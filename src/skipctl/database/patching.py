@@ -13,7 +13,7 @@ from typing import Any
 
 from skipctl.database import emit, nodes
 from skipctl.database.nodes import Node
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 Splice = tuple[int, int, str]
 

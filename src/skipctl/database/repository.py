@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skipctl import limits
 from skipctl.database import layout
-from skipctl.errors import SkipctlError
-from skipctl.reading import too_large
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import too_large
 
 if TYPE_CHECKING:
     from git import Commit, Repo

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from skipctl.database import layout
-from skipctl.errors import nearest
-from skipctl.matching.nodeid import Parts, path_parts, relative_path
-from skipctl.matching.rules import Rule
-from skipctl.matching.selectors import Selector, parse_file
+from skipctl.model.nodeid import Parts, path_parts, relative_path
+from skipctl.rules.rules import Rule
+from skipctl.rules.selectors import Selector, parse_file
+from skipctl.support.errors import nearest
 
 _NEVER_TESTS = {"__pycache__", "node_modules"}
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from skipctl.database.loading import Database, inspect_database
 from skipctl.database.repository import files_at, open_repository, path_in
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 if TYPE_CHECKING:
     from git import Repo

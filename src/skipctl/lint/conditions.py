@@ -8,9 +8,9 @@ import re
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import SYSTEMS, Machine
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.conditions import Condition, holds
-from skipctl.matching.relations import condition_covers
-from skipctl.matching.rules import Rule
+from skipctl.rules.conditions import Condition, holds
+from skipctl.rules.relations import condition_covers
+from skipctl.rules.rules import Rule
 
 
 def _is_empty_driver_range(scale: str, text: str) -> bool:

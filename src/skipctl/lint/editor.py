@@ -17,7 +17,7 @@ from skipctl.database.nodes import Node
 from skipctl.database.schema import json_schema
 from skipctl.lint.findings import Finding, finding_at
 from skipctl.machine.facts import canonical_os
-from skipctl.matching.dtypes import canonical_dtype
+from skipctl.model.dtypes import canonical_dtype
 
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _USUAL_SPELLING: dict[str, Callable[[str], str]] = {

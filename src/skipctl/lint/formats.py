@@ -12,11 +12,11 @@ from typing import Any
 from urllib.parse import quote
 
 from skipctl import __version__
-from skipctl.errors import display_path
 from skipctl.lint.findings import ERROR, KINDS, Finding
 from skipctl.lint.impact import Impact
 from skipctl.lint.review import Review
-from skipctl.text import count, markdown, markdown_code, one_line
+from skipctl.support.errors import display_path
+from skipctl.support.text import count, markdown, markdown_code, one_line
 
 _LISTED = 20
 _SUMMARY_FINDINGS = 300

@@ -11,11 +11,11 @@ from skipctl.database.loading import Database
 from skipctl.lint.findings import Finding
 from skipctl.lint.rules import rule_finding
 from skipctl.machine.facts import Machine
-from skipctl.matching.matcher import Decision
-from skipctl.matching.relations import Coverers, filters_cover, selector_covers
-from skipctl.matching.rules import ACTIONS, Rule
-from skipctl.matching.ruleset import RuleSet
 from skipctl.prune.targets import machines_named
+from skipctl.rules.matcher import Decision
+from skipctl.rules.relations import Coverers, filters_cover, selector_covers
+from skipctl.rules.rules import ACTIONS, Rule
+from skipctl.rules.ruleset import RuleSet
 
 
 @dataclass

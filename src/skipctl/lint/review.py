@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database, Document
 from skipctl.database.sources import SourceTree
-from skipctl.errors import SkipctlError, unknown_word
 from skipctl.lint.editor import check_as_editor
 from skipctl.lint.findings import ERROR, KINDS, Finding, finding_at
 from skipctl.lint.impact import Comparison, Impact
@@ -18,6 +17,7 @@ from skipctl.lint.rules import check_rules
 from skipctl.lint.selectors import Names, check_against_inventory, check_against_sources
 from skipctl.lint.tickets import check_tickets
 from skipctl.machine.facts import Machine
+from skipctl.support.errors import SkipctlError, unknown_word
 from skipctl.trackers.state import TrackerState
 
 _IGNORE = re.compile(r"#\s*skipctl:\s*ignore\[([^\]]*)\]")

@@ -9,8 +9,8 @@ from skipctl.database.loading import Database
 from skipctl.lint.conditions import is_undone, why_impossible
 from skipctl.lint.findings import Finding, finding_at
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.relations import Coverers, condition_covers, filters_cover
-from skipctl.matching.rules import Rule
+from skipctl.rules.relations import Coverers, condition_covers, filters_cover
+from skipctl.rules.rules import Rule
 
 
 def rule_finding(

@@ -10,12 +10,12 @@ from functools import cached_property
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
-from skipctl.errors import nearest
 from skipctl.lint.findings import Finding
 from skipctl.lint.rules import rule_finding
-from skipctl.matching.nodeid import Parts, relative_path
-from skipctl.matching.ruleset import Hit
-from skipctl.matching.selectors import Selector, parse_file, parse_selector
+from skipctl.model.nodeid import Parts, relative_path
+from skipctl.rules.ruleset import Hit
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
+from skipctl.support.errors import nearest
 
 _NEIGHBOURS = 4
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from skipctl.database import emit
 from skipctl.database.loading import Database, Document
 from skipctl.lint.findings import Finding, finding_at
-from skipctl.matching.rules import Issue
-from skipctl.trackers.links import parse_ticket, site_of
+from skipctl.model.links import parse_ticket, site_of
+from skipctl.rules.rules import Issue
 from skipctl.trackers.state import TrackerState
 
 _TICKET_PATH = re.compile(r"^/[^/]+/[^/]+/(?:issues?|pulls?)(?:/|$)")

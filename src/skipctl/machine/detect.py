@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
 
-from skipctl.errors import SkipctlError, unknown_word
 from skipctl.machine import visibility
 from skipctl.machine.gpu import Gpu
 from skipctl.machine.packages import installed_version
 from skipctl.machine.platforms import BACKENDS, CPU, UNKNOWN_GPU, PlatformTable, parse_pci_id
 from skipctl.machine.probes import linux, windows
 from skipctl.machine.probes.runner import run_probes
+from skipctl.support.errors import SkipctlError, unknown_word
 
 ENTRY_POINT_GROUP = "skipctl.probes"
 _RUNTIME_PROBES = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from skipctl import lazy
-from skipctl.errors import unknown_word
-from skipctl.logic import Truth, all_of
+from skipctl.model.logic import Truth, all_of
+from skipctl.support import lazy
+from skipctl.support.errors import unknown_word
 
 # Each scale, and the backend whose machines have it.
 SCALES = {"level-zero": "xpu", "windows": "xpu", "nvidia": "cuda", "amd": "rocm"}

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from skipctl.errors import unknown_word
-from skipctl.logic import Truth, all_of
 from skipctl.machine.drivers import SCALES
 from skipctl.machine.platforms import UNKNOWN_GPU, PlatformTable, parse_pci_id
+from skipctl.model.logic import Truth, all_of
+from skipctl.support.errors import unknown_word
 
 SYSTEMS = ("linux", "windows", "macos")
 _SYSTEM_ALIASES = {"win": "windows", "win32": "windows", "darwin": "macos", "mac": "macos"}

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from skipctl import lazy
-from skipctl.errors import unknown_word
 from skipctl.machine.hardware import AMBIGUOUS, GROUPS, OTHER_ALIASES, PLATFORMS, Platform
+from skipctl.support import lazy
+from skipctl.support.errors import unknown_word
 
 CPU = "cpu"
 UNKNOWN_GPU = "unknown"

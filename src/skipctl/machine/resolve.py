@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from skipctl.errors import SkipctlError, unknown_word
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine, canonical_os, platform_facts
 from skipctl.machine.platforms import CPU, PlatformTable
+from skipctl.support.errors import SkipctlError, unknown_word
 
 if TYPE_CHECKING:
     from skipctl.machine.detect import Detection

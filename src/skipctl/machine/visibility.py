@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from skipctl.errors import SkipctlError
 from skipctl.machine.gpu import Gpu
+from skipctl.support.errors import SkipctlError
 
 _MASKS = {"xpu": "ZE_AFFINITY_MASK", "cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 _SELECTOR = "ONEAPI_DEVICE_SELECTOR"

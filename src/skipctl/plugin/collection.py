@@ -11,13 +11,13 @@ from typing import Any
 
 import pytest
 
-from skipctl.errors import SkipctlError
-from skipctl.matching.matcher import Decision, Matcher
-from skipctl.matching.nodeid import NodeId, Parts, path_parts
-from skipctl.matching.signatures import failure_text
-from skipctl.memory import collector_paused
+from skipctl.model.nodeid import NodeId, Parts, path_parts
 from skipctl.plugin.items import Identifier
-from skipctl.text import one_line
+from skipctl.rules.matcher import Decision, Matcher
+from skipctl.rules.signatures import failure_text
+from skipctl.support.errors import SkipctlError
+from skipctl.support.memory import collector_paused
+from skipctl.support.text import one_line
 
 DECISION = pytest.StashKey[Decision]()
 WHOLE_FILE = "(whole file)"

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from skipctl.matching.dtypes import dtypes_in_value
-from skipctl.matching.nodeid import Arguments, NodeId, Parts, path_parts, split_names
+from skipctl.model.dtypes import dtypes_in_value
+from skipctl.model.nodeid import Arguments, NodeId, Parts, path_parts, split_names
 
 _VALUE_CHARACTERS = 1000
 

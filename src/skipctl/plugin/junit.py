@@ -6,7 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from skipctl.matching.nodeid import Parts
+from skipctl.model.nodeid import Parts
 from skipctl.plugin.collection import DECISION
 from skipctl.plugin.items import Identifier
 from skipctl.plugin.properties import junit_properties

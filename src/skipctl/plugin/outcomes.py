@@ -7,12 +7,12 @@ from typing import Any
 
 import pytest
 
-from skipctl.errors import SkipctlError
-from skipctl.matching.matcher import Decision, Matcher
-from skipctl.matching.rules import Rule
-from skipctl.matching.signatures import failure_text, headline
 from skipctl.plugin.collection import DECISION
-from skipctl.text import one_line, shorten
+from skipctl.rules.matcher import Decision, Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.signatures import failure_text, headline
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import one_line, shorten
 
 Wrapper = Generator[None, Any, None]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from skipctl.matching.matcher import Decision
-from skipctl.matching.nodeid import NodeId, Parts
+from skipctl.model.nodeid import NodeId, Parts
+from skipctl.rules.matcher import Decision
 
 ID = "skipctl_id"
 ISSUES = "skipctl_issues"

@@ -13,7 +13,6 @@ import pytest
 from skipctl.database import layout
 from skipctl.database.cache import open_catalog
 from skipctl.database.compiled import Catalog
-from skipctl.errors import SkipctlError, display_path
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.plugin.collection import Collection
@@ -21,7 +20,8 @@ from skipctl.plugin.junit import JunitProperties
 from skipctl.plugin.outcomes import Outcomes
 from skipctl.plugin.summary import Summary
 from skipctl.plugin.workarounds import Workarounds
-from skipctl.text import count, one_line, safe_lines
+from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.text import count, one_line, safe_lines
 
 _SHARED = "skipctl"
 

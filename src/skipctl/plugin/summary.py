@@ -9,7 +9,7 @@ import pytest
 
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import Machine
-from skipctl.text import one_line, shorten
+from skipctl.support.text import one_line, shorten
 
 _LINES_SHOWN = 50
 # A test with several reports counts under the last of its states in this order.

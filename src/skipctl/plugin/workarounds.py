@@ -6,9 +6,9 @@ from collections.abc import Generator
 
 import pytest
 
-from skipctl.matching.matcher import Decision
 from skipctl.plugin.collection import DECISION
-from skipctl.text import one_line
+from skipctl.rules.matcher import Decision
+from skipctl.support.text import one_line
 
 
 def _with_variables(item: pytest.Item) -> Decision | None:

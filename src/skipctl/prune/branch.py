@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from skipctl.database.changes import Changes
 from skipctl.database.repository import open_repository, path_in
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 if TYPE_CHECKING:
     from git import Repo

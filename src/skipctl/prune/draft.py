@@ -10,8 +10,8 @@ from skipctl.database.authoring import Data, add_rules, as_written
 from skipctl.database.emit import bare
 from skipctl.database.fields import as_list
 from skipctl.database.loading import Database, compile_rule
-from skipctl.matching.conditions import Condition
-from skipctl.matching.rules import Issue, Rule
+from skipctl.rules.conditions import Condition
+from skipctl.rules.rules import Issue, Rule
 
 
 @dataclass

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from skipctl.database.authoring import Data, as_written
-from skipctl.matching.conditions import Condition, describe, holds
 from skipctl.prune.draft import Draft
 from skipctl.prune.narrowing import record
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import Target
-from skipctl.text import count
+from skipctl.rules.conditions import Condition, describe, holds
+from skipctl.support.text import count
 
 
 def exact_selectors(standing: Standing, names: set[str], allowed: set[str]) -> dict[str, set[str]]:

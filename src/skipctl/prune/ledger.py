@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError
 from skipctl.machine.facts import Machine
-from skipctl.matching.nodeid import Arguments, NodeId
-from skipctl.matching.rules import Rule
-from skipctl.text import count
+from skipctl.model.nodeid import Arguments, NodeId
+from skipctl.rules.rules import Rule
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import count
 from skipctl.verify.evidence import Coverage, Evidence, Result, now, read_evidence
 
 _CLOCK_SKEW = datetime.timedelta(days=1)

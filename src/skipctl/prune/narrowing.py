@@ -13,13 +13,13 @@ from typing import Any
 from skipctl.database.authoring import Data
 from skipctl.database.fields import as_list
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.conditions import describe, holds
-from skipctl.matching.relations import condition_covers
-from skipctl.matching.rules import Rule
 from skipctl.prune.draft import Draft, Edit, drop
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import cells
-from skipctl.text import count
+from skipctl.rules.conditions import describe, holds
+from skipctl.rules.relations import condition_covers
+from skipctl.rules.rules import Rule
+from skipctl.support.text import count
 
 
 def record(

@@ -9,9 +9,7 @@ from typing import Any
 
 from skipctl.database.changes import Changes
 from skipctl.database.loading import Database
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.rules import Issue, Rule
-from skipctl.matching.ruleset import RuleSet
+from skipctl.model.links import link_key, parse_ticket
 from skipctl.prune import targets as fleet
 from skipctl.prune.draft import Draft, Edit
 from skipctl.prune.exceptions import TargetException, exempt_everywhere
@@ -20,8 +18,10 @@ from skipctl.prune.narrowing import Narrowing
 from skipctl.prune.reclassify import reclassify
 from skipctl.prune.standing import Standing, State
 from skipctl.prune.targets import Target
-from skipctl.text import count
-from skipctl.trackers.links import link_key, parse_ticket
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.support.text import count
 
 
 @dataclass(frozen=True)

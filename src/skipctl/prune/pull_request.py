@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from skipctl.prune.draft import Edit
 from skipctl.prune.proposal import Proposal
-from skipctl.text import count, markdown, markdown_code
+from skipctl.support.text import count, markdown, markdown_code
 
 _TESTS_LISTED = 20
 _BODY_CHARACTERS = 60_000  # GitHub takes 65,536

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from skipctl.database.authoring import as_written
 from skipctl.database.emit import bare
-from skipctl.matching.conditions import Condition, describe, holds
-from skipctl.matching.rules import Rule
-from skipctl.matching.signatures import stable_signatures
 from skipctl.prune.draft import Draft, drop
 from skipctl.prune.exceptions import exact_selectors
 from skipctl.prune.ledger import Sighting
 from skipctl.prune.narrowing import record
 from skipctl.prune.standing import OnTarget, Standing
-from skipctl.text import count
+from skipctl.rules.conditions import Condition, describe, holds
+from skipctl.rules.rules import Rule
+from skipctl.rules.signatures import stable_signatures
+from skipctl.support.text import count
 
 
 def _calls_for_xfail(sightings: Sequence[Sighting], rule: Rule) -> bool:

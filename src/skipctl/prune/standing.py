@@ -10,13 +10,13 @@ from functools import cached_property
 
 from skipctl.machine import drivers
 from skipctl.machine.facts import Machine
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import without_steps_up
-from skipctl.matching.relations import filters_cover, selector_covers
-from skipctl.matching.rules import Rule
-from skipctl.matching.ruleset import RuleSet
+from skipctl.model.nodeid import without_steps_up
 from skipctl.prune.ledger import Ledger, key_of, newest_sightings
 from skipctl.prune.targets import Target
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.relations import filters_cover, selector_covers
+from skipctl.rules.rules import Rule
+from skipctl.rules.ruleset import RuleSet
 from skipctl.verify.evidence import Coverage
 
 

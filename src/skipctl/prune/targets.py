@@ -10,9 +10,9 @@ from typing import Any
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import UNKNOWN_GPU, PlatformTable
-from skipctl.matching.conditions import Condition, holds
-from skipctl.matching.rules import Rule
 from skipctl.prune.ledger import Source
+from skipctl.rules.conditions import Condition, holds
+from skipctl.rules.rules import Rule
 
 
 @dataclass(eq=False)

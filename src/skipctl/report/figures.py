@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
 from skipctl.machine.facts import Machine
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.rules import ACTIONS, Issue, Rule
-from skipctl.matching.selectors import parse_selector
+from skipctl.model.nodeid import NodeId
 from skipctl.prune.targets import machines_named
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import ACTIONS, Issue, Rule
+from skipctl.rules.selectors import parse_selector
 
 _AGES = {"under 30 days": 30, "1 to 3 months": 91, "3 to 12 months": 365, "over a year": 10**6}
 _NO_DTYPE, _NO_DATE = "no dtype", "no date"

@@ -11,7 +11,7 @@ from skipctl.database import layout
 from skipctl.database.fields import as_list
 from skipctl.database.loading import read_document
 from skipctl.database.repository import files_at, open_repository, path_in
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 _POINTS = 40
 

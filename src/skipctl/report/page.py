@@ -13,11 +13,11 @@ import jinja2
 
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
-from skipctl.matching.conditions import describe
+from skipctl.model.links import parse_ticket, site_of
 from skipctl.prune.draft import Edit
 from skipctl.report.figures import Figures
 from skipctl.report.history import Point, read_history
-from skipctl.trackers.links import parse_ticket, site_of
+from skipctl.rules.conditions import describe
 from skipctl.trackers.state import TrackerState
 
 _CHART_WIDTH, _CHART_HEIGHT = 600, 150

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skipctl.errors import SkipctlError
-from skipctl.matching.dtypes import dtypes_in_id, lookup_dtype
-from skipctl.results.outcomes import Event, Outcome, Problem
+from skipctl.model.dtypes import dtypes_in_id, lookup_dtype
+from skipctl.model.outcome import Event, Outcome, Problem
 from skipctl.results.tables import is_pass, read_rows, suite_and_mode, usual_status
+from skipctl.support.errors import SkipctlError
 
 COLUMNS = ("name", "accuracy")
 _SKIPPED = re.compile(r"pass_due_to_skip|n/?a", re.IGNORECASE)

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from xml.parsers import expat
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
-from skipctl.matching.nodeid import Arguments
-from skipctl.matching.signatures import without_repro
+from skipctl.model.nodeid import Arguments
+from skipctl.model.outcome import Event, Outcome, Problem, failure_status
 from skipctl.plugin import properties
-from skipctl.results.outcomes import Event, Outcome, Problem, failure_status
 from skipctl.results.tracebacks import error_in, with_type
-from skipctl.text import strip_ansi
+from skipctl.rules.signatures import without_repro
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import strip_ansi
 
 _TAG_CHARACTERS = 16 * limits.MEGABYTE
 _TEXT_CHARACTERS = limits.MEGABYTE

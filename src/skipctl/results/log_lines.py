@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from skipctl.text import strip_ansi
+from skipctl.support.text import strip_ansi
 
 STATUSES = {
     "PASSED": "passed",

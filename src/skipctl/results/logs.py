@@ -6,9 +6,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
-from skipctl.matching.nodeid import split_names, split_path
+from skipctl.model.nodeid import split_names, split_path
+from skipctl.model.outcome import Event, Outcome, Problem, Unnamed, failure_status
 from skipctl.results.log_lines import ResultLine, clean, result_line, status_alone
-from skipctl.results.outcomes import Event, Outcome, Problem, Unnamed, failure_status
 from skipctl.results.tracebacks import Traceback, with_type
 
 FATAL = re.compile(

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
-from skipctl.reading import bounded_lines, open_text, too_large
+from skipctl.model.outcome import Event
 from skipctl.results.accuracy import COLUMNS, read_accuracy
 from skipctl.results.junit import read_junit
 from skipctl.results.logs import read_log
-from skipctl.results.outcomes import Event
 from skipctl.results.tables import header_of
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import bounded_lines, open_text, too_large
 
 _HEAD_CHARACTERS = 64 * 1024
 _LINES_ABOVE_A_HEADER = 20

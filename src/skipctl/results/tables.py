@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skipctl.errors import SkipctlError
-from skipctl.text import unpasted
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import unpasted
 
 _SEPARATORS = ",;\t|"
 _SUITES = r"torchbench|huggingface|timm_models|timm|pt2e"

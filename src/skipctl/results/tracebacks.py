@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from skipctl import limits
-from skipctl.matching.signatures import without_repro
+from skipctl.rules.signatures import without_repro
+from skipctl.support import limits
 
 _HANDLED = "During handling of the above exception"
 _CAUSED = "The above exception was the direct cause"

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from skipctl.errors import SkipctlError
+from skipctl.model.links import Ticket, site_of
+from skipctl.support.errors import SkipctlError
 from skipctl.trackers.http import Client, TrackerError, checked_address, checked_token
-from skipctl.trackers.links import Ticket, site_of
 from skipctl.trackers.state import State
 from skipctl.trackers.tracker import DEFAULT_TIMEOUT, Page, text_at
 

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from skipctl import __version__, limits
-from skipctl.errors import SkipctlError
-from skipctl.trackers.links import site_of
+from skipctl import __version__
+from skipctl.model.links import site_of
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
 
 _REDIRECTS = 5
 _ATTEMPTS = 3

@@ -8,11 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from skipctl.errors import SkipctlError
-from skipctl.matching.rules import Issue
-from skipctl.reading import read_json
-from skipctl.trackers.links import tickets_of
-from skipctl.writing import write_atomically
+from skipctl.model.links import tickets_of
+from skipctl.rules.rules import Issue
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_json
+from skipctl.support.writing import write_atomically
 
 FILE = "trackers.json"
 VERSION = 1

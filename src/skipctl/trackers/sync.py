@@ -7,10 +7,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from skipctl.model.links import Ticket, parse_ticket
 from skipctl.trackers.github import GitHub
 from skipctl.trackers.http import TrackerError
 from skipctl.trackers.jira import Jira
-from skipctl.trackers.links import Ticket, parse_ticket
 from skipctl.trackers.state import Record, TrackerState
 from skipctl.trackers.tracker import DEFAULT_TIMEOUT, Page, Tracker
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from skipctl.model.links import Ticket
 from skipctl.trackers.http import Client
-from skipctl.trackers.links import Ticket
 from skipctl.trackers.state import State
 
 DEFAULT_TIMEOUT = 15.0

@@ -9,23 +9,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from skipctl import limits
 from skipctl.convert import wording
 from skipctl.database import authoring, layout
 from skipctl.database.changes import Changes
 from skipctl.database.fields import as_list
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError
-from skipctl.matching.nodeid import path_parts, without_steps_up
-from skipctl.matching.rules import Issue
-from skipctl.matching.signatures import headline
-from skipctl.reading import too_large
+from skipctl.model.links import link_key, parse_ticket, unique_links
+from skipctl.model.nodeid import path_parts, without_steps_up
+from skipctl.model.outcome import FAILURES, Event, Outcome, Problem
 from skipctl.results.log_lines import clean
-from skipctl.results.outcomes import FAILURES, Event, Outcome, Problem
 from skipctl.results.sources import Source, open_source
-from skipctl.text import shorten, unpasted
-from skipctl.trackers.links import link_key, parse_ticket, unique_links
+from skipctl.rules.rules import Issue
+from skipctl.rules.signatures import headline
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import too_large
+from skipctl.support.text import shorten, unpasted
 from skipctl.triage.bug_reports import Reading, read_report
 from skipctl.triage.checking import Check
 from skipctl.triage.locating import Locator

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from skipctl.convert import wording
 from skipctl.convert.github_issues import clean_title
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.selectors import parse_selector
-from skipctl.matching.signatures import headline
+from skipctl.model.links import find_links, without_links
+from skipctl.model.outcome import Outcome
 from skipctl.results.logs import FATAL
-from skipctl.results.outcomes import Outcome
-from skipctl.trackers.links import find_links, without_links
+from skipctl.rules.selectors import parse_selector
+from skipctl.rules.signatures import headline
 from skipctl.triage.prose import Report, failing_clauses
 from skipctl.triage.report_errors import error_for, errors_in
 from skipctl.triage.report_failures import failing_tests

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.database.inventory import Inventory
-from skipctl.errors import display_path
-from skipctl.matching.matcher import Decision, Matcher
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.signatures import cause_of, headline
-from skipctl.results.outcomes import FAILURES, Event, Outcome, Problem, Unnamed
+from skipctl.model.nodeid import NodeId
+from skipctl.model.outcome import FAILURES, Event, Outcome, Problem, Unnamed
 from skipctl.results.sources import open_source, result_files
-from skipctl.text import count
+from skipctl.rules.matcher import Decision, Matcher
+from skipctl.rules.signatures import cause_of, headline
+from skipctl.support.errors import display_path
+from skipctl.support.text import count
 from skipctl.triage.locating import Located, Locator
 from skipctl.verify.evidence import Run
 from skipctl.verify.verdicts import is_as_recorded

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skipctl.database.compiled import Catalog
-from skipctl.matching.nodeid import NodeId, Parts, path_parts, resolve_path, split_names, split_path
-from skipctl.matching.patterns import glob_matches
-from skipctl.matching.selectors import Selector, parse_file, parse_selector
+from skipctl.model.nodeid import NodeId, Parts, path_parts, resolve_path, split_names, split_path
+from skipctl.model.outcome import Outcome
 from skipctl.plugin.collection import WHOLE_FILE
 from skipctl.results.names import split_dotted
-from skipctl.results.outcomes import Outcome
+from skipctl.rules.patterns import glob_matches
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
 
 
 class Place(NamedTuple):

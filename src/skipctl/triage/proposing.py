@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from skipctl.matching.dtypes import DTYPES
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.selectors import parse_selector
-from skipctl.matching.signatures import headline, stable_signature
-from skipctl.results.outcomes import Outcome
+from skipctl.model.dtypes import DTYPES
+from skipctl.model.nodeid import NodeId
+from skipctl.model.outcome import Outcome
 from skipctl.results.tables import status_signature
+from skipctl.rules.selectors import parse_selector
+from skipctl.rules.signatures import headline, stable_signature
 
 _DTYPE_AT_THE_END = re.compile(
     rf"(.*_(?:xpu|cuda|cpu|mps)_)({'|'.join(DTYPES)})|([^\[]*)\[({'|'.join(DTYPES)})\]"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skipctl.results.log_lines import clean
-from skipctl.text import unpasted
+from skipctl.support.text import unpasted
 
 _LINE_CHARACTERS = 4096
 _FENCE = re.compile(r"\s*(?:```|~~~(?!~)[\w ]*$|\{(?:code|noformat)\b)")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from skipctl.matching.signatures import cause_of
 from skipctl.results.logs import FATAL
 from skipctl.results.tracebacks import with_type
+from skipctl.rules.signatures import cause_of
 from skipctl.triage.prose import Line, Report
 from skipctl.triage.report_tests import Mention
 

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from skipctl.matching.nodeid import NodeId
+from skipctl.model.nodeid import NodeId
+from skipctl.model.outcome import FAILURES, Outcome
 from skipctl.results.logs import read_log
-from skipctl.results.outcomes import FAILURES, Outcome
 from skipctl.results.tracebacks import with_type
 from skipctl.triage.prose import Line, Report
 from skipctl.triage.report_models import model_mentions

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from skipctl.machine.platforms import PlatformTable, parse_pci_id
-from skipctl.trackers.links import without_links
+from skipctl.model.links import without_links
 from skipctl.triage.prose import Report, failing_clauses
 
 _WORD = re.compile(r"(?<![\w.\\])[A-Za-z0-9]+(?![\w\\]|\.\w)")

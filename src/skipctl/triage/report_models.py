@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from skipctl.matching.dtypes import dtypes_in_id, lookup_dtype
+from skipctl.model.dtypes import dtypes_in_id, lookup_dtype
 from skipctl.results.accuracy import model_id
 from skipctl.results.tables import is_pass, suite_and_mode
 from skipctl.triage.prose import Report

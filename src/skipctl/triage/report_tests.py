@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skipctl.convert.github_issues import parse_case
+from skipctl.model.links import without_links
 from skipctl.results.log_lines import end_of_parameters, result_line, take_id
 from skipctl.results.logs import FRAME
 from skipctl.results.names import id_from_dotted
-from skipctl.trackers.links import without_links
 from skipctl.triage.prose import Line, says_it_passes
 
 _PATH_START = re.compile(r"(?<![\w./\\:-])(?:[A-Za-z]:)?[\w./\\-]{1,300}\.py::")

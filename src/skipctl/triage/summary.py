@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from skipctl.text import count, markdown, markdown_code
+from skipctl.support.text import count, markdown, markdown_code
 from skipctl.triage.checking import CATEGORIES, Check
 
 _TESTS_SHOWN = 10

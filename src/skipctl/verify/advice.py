@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.rules import Issue
-from skipctl.text import count
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Issue
+from skipctl.support.text import count
 from skipctl.verify.evidence import Evidence, Result
 
 # Where rules disagree about one test, the first of these is its verdict.

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from skipctl.matching.signatures import cause_of
+from skipctl.rules.signatures import cause_of
 from skipctl.verify.commands import run_command
 from skipctl.verify.evidence import Run
 from skipctl.verify.supervisor import Launcher

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from skipctl.database.models import Command
-from skipctl.matching.nodeid import NodeId, Parts, relative_path
-from skipctl.matching.rules import Rule
-from skipctl.matching.selectors import parse_selector
-from skipctl.matching.signatures import signature_matches
+from skipctl.model.nodeid import NodeId, Parts, relative_path
+from skipctl.rules.rules import Rule
+from skipctl.rules.selectors import parse_selector
+from skipctl.rules.signatures import signature_matches
 from skipctl.verify.evidence import Run
 from skipctl.verify.supervisor import Launcher
 

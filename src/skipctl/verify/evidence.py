@@ -10,12 +10,12 @@ from typing import Any, Literal, get_args
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from skipctl import __version__
-from skipctl.errors import SkipctlError
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
-from skipctl.reading import read_json
-from skipctl.results.outcomes import FAILURES
-from skipctl.writing import write_atomically
+from skipctl.model.outcome import FAILURES
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_json
+from skipctl.support.writing import write_atomically
 
 VERSION = 1
 Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from skipctl.database.compiled import Catalog
-from skipctl.errors import SkipctlError
 from skipctl.machine import drivers
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import CPU, UNKNOWN_GPU
 from skipctl.machine.probes.runner import ProbeError
 from skipctl.machine.resolve import Overrides, apply_overrides, detect_device, with_host_facts
 from skipctl.machine.visibility import pin_device
-from skipctl.matching.rules import Rule
+from skipctl.rules.rules import Rule
+from skipctl.support.errors import SkipctlError
 
 _ALWAYS_RECORDED = ("python", "torch", "triton", "triton-xpu", "pytorch-triton-xpu")
 

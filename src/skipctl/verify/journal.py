@@ -15,8 +15,8 @@ from typing import Any
 
 import pytest
 
-from skipctl.matching.signatures import failure_text
 from skipctl.plugin.items import Identifier
+from skipctl.rules.signatures import failure_text
 
 Wrapper = Generator[None, Any, None]
 

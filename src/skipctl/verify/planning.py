@@ -9,10 +9,10 @@ from functools import cached_property
 
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import NodeId, Parts, path_parts, relative_path
-from skipctl.matching.rules import Rule
-from skipctl.matching.selectors import parse_selector
+from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.selectors import parse_selector
 from skipctl.verify import commands, suite
 from skipctl.verify.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.verify.suite import SuiteFile

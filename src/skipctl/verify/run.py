@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Protocol
 
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import CPU
 from skipctl.machine.resolve import detect_device
 from skipctl.machine.visibility import pin_device
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.rules import Rule
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.rules import Rule
+from skipctl.support.errors import SkipctlError
 from skipctl.verify import identity
 from skipctl.verify.batches import FileRunner
 from skipctl.verify.evidence import Evidence, MachineFacts, Result, now

@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError, unknown_word
-from skipctl.matching.patterns import glob_matches
-from skipctl.matching.rules import Issue, Rule
+from skipctl.rules.patterns import glob_matches
+from skipctl.rules.rules import Issue, Rule
+from skipctl.support.errors import SkipctlError, unknown_word
 from skipctl.trackers.state import TrackerState
 
 

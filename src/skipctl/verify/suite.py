@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skipctl.database.loading import Database
-from skipctl.errors import SkipctlError, display_path
-from skipctl.matching.nodeid import Arguments, NodeId, Parts, path_parts, split_names
-from skipctl.matching.selectors import Selector
+from skipctl.model.nodeid import Arguments, NodeId, Parts, path_parts, split_names
+from skipctl.rules.selectors import Selector
+from skipctl.support.errors import SkipctlError, display_path
 from skipctl.verify.evidence import Run
 from skipctl.verify.supervisor import Ending, Launcher, StopSignal
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skipctl.processes import describe_exit
-from skipctl.text import strip_ansi
+from skipctl.support.processes import describe_exit
+from skipctl.support.text import strip_ansi
 
 Event = dict[str, Any]
 

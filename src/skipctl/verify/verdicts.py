@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.rules import Rule
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.rules import Rule
 from skipctl.verify.evidence import Result, Run, Verdict
 
 _OUTCOME_OF_KIND = {"crash": "crashed", "hang": "hung"}

@@ -10,7 +10,7 @@ import warnings
 from functools import cache, lru_cache
 from typing import Any
 
-from skipctl import limits
+from skipctl.support import limits
 
 REGEX_PREFIX = "re:"
 _SLOW_SEARCH_SECONDS = 0.01

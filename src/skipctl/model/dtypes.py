@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from skipctl import lazy
-from skipctl.errors import unknown_word
+from skipctl.support import lazy
+from skipctl.support.errors import unknown_word
 
 _ALIASES = {
     "float16": "fp16 f16 half",

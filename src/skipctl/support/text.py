@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from skipctl import lazy
+from skipctl.support import lazy
 
 _ANSI = lazy.regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\([A-Z0-9])")
 _UNSAFE = lazy.regex("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from skipctl.matching.dtypes import dtypes_in_id
+from skipctl.model.dtypes import dtypes_in_id
 
 Parts = tuple[str, ...]
 

@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from skipctl.matching.nodeid import NodeId, Parts
-from skipctl.matching.patterns import required_texts
-from skipctl.matching.selectors import Selector, parse_selector
+from skipctl.model.nodeid import NodeId, Parts
+from skipctl.rules.patterns import required_texts
+from skipctl.rules.selectors import Selector, parse_selector
 
 _WORDS = re.compile(r"[A-Za-z0-9]+")
 _COMMON_WORD = re.compile(r"[Tt]est|xpu|cuda|cpu|True|False|None|(?:b?float|u?int|complex)\d*|.")

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from skipctl.machine.facts import Machine
-from skipctl.matching.conditions import unknown_keys
-from skipctl.matching.nodeid import NodeId, Parts
-from skipctl.matching.rules import ACTIONS, Rule
-from skipctl.matching.ruleset import RuleSet
-from skipctl.matching.selectors import parse_selector
+from skipctl.model.nodeid import NodeId, Parts
+from skipctl.rules.conditions import unknown_keys
+from skipctl.rules.rules import ACTIONS, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.rules.selectors import parse_selector
 
 
 class Decision:

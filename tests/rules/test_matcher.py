@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from skipctl.errors import SkipctlError
-from skipctl.matching.conditions import holds
-from skipctl.matching.signatures import failure_text, signature_matches, stable_signature
+from skipctl.rules.conditions import holds
+from skipctl.rules.signatures import failure_text, signature_matches, stable_signature
+from skipctl.support.errors import SkipctlError
 from tests.support.memory import action, database, decide, machine, with_rules
 
 NIGHTLY = {"packages": ["torch=2.6.0.dev20241202+xpu"]}

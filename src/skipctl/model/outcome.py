@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from skipctl.matching.nodeid import Arguments
+from skipctl.model.nodeid import Arguments
 
 FAILURES = ("failed", "crashed", "hung")
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running")

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from skipctl.errors import SkipctlError
-from skipctl.logic import Truth, any_of
 from skipctl.machine.facts import Machine
-from skipctl.matching.conditions import Condition, holds
-from skipctl.matching.nodeid import NodeId, Parts
-from skipctl.matching.patterns import SlowPatternError
-from skipctl.matching.selectors import parse_file, parse_selector
-from skipctl.matching.signatures import signature_matches
+from skipctl.model.logic import Truth, any_of
+from skipctl.model.nodeid import NodeId, Parts
+from skipctl.rules.conditions import Condition, holds
+from skipctl.rules.patterns import SlowPatternError
+from skipctl.rules.selectors import parse_file, parse_selector
+from skipctl.rules.signatures import signature_matches
+from skipctl.support.errors import SkipctlError
 
 # The strongest first.
 ACTIONS = ("skip", "flaky", "xfail", "workaround")

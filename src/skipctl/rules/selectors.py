@@ -5,17 +5,10 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from skipctl import limits
-from skipctl.matching import patterns
-from skipctl.matching.nodeid import (
-    NodeId,
-    Parts,
-    path_parts,
-    shared_length,
-    split_names,
-    split_path,
-)
-from skipctl.matching.patterns import REGEX_PREFIX, glob_matches
+from skipctl.model.nodeid import NodeId, Parts, path_parts, shared_length, split_names, split_path
+from skipctl.rules import patterns
+from skipctl.rules.patterns import REGEX_PREFIX, glob_matches
+from skipctl.support import limits
 
 
 class Selector(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from skipctl.matching.index import Index, build_tables
-from skipctl.matching.nodeid import NodeId, Parts
-from skipctl.matching.rules import Issue, Rule
+from skipctl.model.nodeid import NodeId, Parts
+from skipctl.rules.index import Index, build_tables
+from skipctl.rules.rules import Issue, Rule
 
 
 class Hit(NamedTuple):

@@ -7,7 +7,7 @@ import os
 import stat
 from pathlib import Path
 
-from skipctl.errors import SkipctlError
+from skipctl.support.errors import SkipctlError
 
 
 def unwritable(path: Path, error: OSError) -> SkipctlError:

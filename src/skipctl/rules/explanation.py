@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from skipctl.errors import nearest
-from skipctl.matching.conditions import describe, holds
-from skipctl.matching.matcher import Matcher
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.rules import Rule
-from skipctl.matching.ruleset import RuleSet
-from skipctl.matching.selectors import parse_selector
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.conditions import describe, holds
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.rules.selectors import parse_selector
+from skipctl.support.errors import nearest
 
 _SIMILARITY = 0.92
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skipctl.machine.platforms import PlatformTable
-from skipctl.matching.conditions import Condition
-from skipctl.matching.nodeid import NodeId
-from skipctl.matching.rules import Rule
-from skipctl.matching.ruleset import RuleSet
-from skipctl.matching.selectors import Selector, parse_file, parse_selector
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.conditions import Condition
+from skipctl.rules.rules import Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
 
 
 def _takes_in(wide: Selector, narrow: Selector) -> bool:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from skipctl import lazy, limits
-from skipctl.matching import patterns
-from skipctl.matching.patterns import REGEX_PREFIX
-from skipctl.text import strip_ansi
+from skipctl.rules import patterns
+from skipctl.rules.patterns import REGEX_PREFIX
+from skipctl.support import lazy, limits
+from skipctl.support.text import strip_ansi
 
 _REPRO = "To execute this test, run the following from the base repo dir"
 _REPRO_END = "PYTORCH_PRINT_REPRO_ON_FAILURE=0"

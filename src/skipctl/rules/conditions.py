@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from skipctl.logic import Truth, all_of, any_of
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Questions
+from skipctl.model.logic import Truth, all_of, any_of
 
 # One validated mapping, in plain JSON types and with canonical words. `platform`, `os`, `tags`
 # and `tests` hold lists; `driver`, `packages` and `env` map a name to a list; `fp64` is a bool.

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from skipctl import limits
-from skipctl.errors import SkipctlError
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
 
 STDIN = Path("-")
 _BOMS = (

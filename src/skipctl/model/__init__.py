@@ -1,0 +1,1 @@
+"""Test ids, dtypes, links and outcomes: the values that every layer shares."""

@@ -1,0 +1,1 @@
+"""Errors, limits, text and files: what any program needs. Standard library only."""
