@@ -15,13 +15,13 @@ from skipctl.database.loading import inspect_database
 from skipctl.lint.review import Linter
 from skipctl.prune.ledger import Ledger
 from skipctl.prune.proposal import Options, propose
+from skipctl.results.evidence import read_evidence
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_json
 from skipctl.trackers.state import TrackerState
 from skipctl.triage import adding
 from skipctl.triage.checking import Check
 from skipctl.triage.locating import Locator
-from skipctl.verify.evidence import read_evidence
 from tests.support.memory import FOLDER, TABLE, action, database, machine, with_rules
 from tests.support.project import REPOSITORY
 

@@ -5,7 +5,7 @@ import datetime
 from skipctl.model.nodeid import NodeId
 from skipctl.prune.ledger import Ledger
 from skipctl.prune.proposal import Options, propose
-from skipctl.verify.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now
+from skipctl.results.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now
 from skipctl.verify.verdicts import result_of
 
 _RUNS = {

@@ -11,11 +11,11 @@ from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import write_inventory
 from skipctl.model.nodeid import NodeId
 from skipctl.rules.signatures import headline
+from skipctl.runners import suite
+from skipctl.runners.supervisor import StopSignal
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.text import count
 from skipctl.support.writing import check_writable
-from skipctl.verify import suite
-from skipctl.verify.supervisor import StopSignal
 
 
 @click.command("collect", cls=options.PassesArgumentsOn)

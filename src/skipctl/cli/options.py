@@ -73,8 +73,8 @@ class Databases:
 
     def load_or_start(self, *, to_write: bool = False) -> Database:
         """A database that does not exist yet is empty, until something is written to it."""
-        from skipctl.database.changes import locked
         from skipctl.database.loading import load_database
+        from skipctl.edit.changes import locked
 
         folder = self.folder() if self.exist() else Path(layout.DEFAULT_FOLDER)
         if to_write:  # from the reading on, so that commands at once take turns

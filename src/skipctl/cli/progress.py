@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from skipctl.cli.output import inform
+from skipctl.results.evidence import Result
 from skipctl.support.text import count
-from skipctl.verify.evidence import Result
 
 
 class ProgressDisplay(contextlib.ExitStack):

@@ -8,8 +8,8 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
+from skipctl.edit.branch import commit_on_branch
 from skipctl.prune import pull_request
-from skipctl.prune.branch import commit_on_branch
 from skipctl.prune.ledger import Ledger, read_all
 from skipctl.prune.proposal import Options, Proposal, propose
 from skipctl.support.errors import display_path

@@ -7,7 +7,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, print_table, say
-from skipctl.database.changes import locked
+from skipctl.edit.changes import locked
 from skipctl.support.text import count
 from skipctl.trackers.state import Record, TrackerState
 from skipctl.trackers.sync import open_trackers, synchronize

@@ -16,10 +16,10 @@ from typing import Any
 from skipctl.convert import wording
 from skipctl.convert.entries import Data, Harvest
 from skipctl.convert.grouping import Group, gather
-from skipctl.database import authoring
-from skipctl.database.changes import Changes
 from skipctl.database.fields import Vocabulary
 from skipctl.database.loading import Database, compile_rule
+from skipctl.edit import authoring
+from skipctl.edit.changes import Changes
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.rules import Issue, Rule
 from skipctl.support.errors import SkipctlError

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from skipctl.database import nodes
-from skipctl.database.changes import Changes
 from skipctl.database.fields import as_list
 from skipctl.database.loading import Database, Document
-from skipctl.database.patching import patch
+from skipctl.edit.changes import Changes
+from skipctl.edit.patching import patch
 from skipctl.lint.findings import Finding
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from skipctl.model.nodeid import NodeId, Parts, path_parts
-from skipctl.plugin.items import Identifier
+from skipctl.pytest_io.items import Identifier
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import failure_text
 from skipctl.support.errors import SkipctlError

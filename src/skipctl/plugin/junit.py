@@ -8,8 +8,8 @@ import pytest
 
 from skipctl.model.nodeid import Parts
 from skipctl.plugin.collection import DECISION
-from skipctl.plugin.items import Identifier
 from skipctl.plugin.properties import junit_properties
+from skipctl.pytest_io.items import Identifier
 
 
 class JunitProperties:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from skipctl.database.authoring import Data, as_written
-from skipctl.prune.draft import Draft
+from skipctl.edit.authoring import Data, as_written
+from skipctl.edit.draft import Draft
 from skipctl.prune.narrowing import record
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import Target

@@ -11,10 +11,10 @@ from pathlib import Path
 from skipctl.database.loading import Database
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import Arguments, NodeId
+from skipctl.results.evidence import Coverage, Evidence, Result, now, read_evidence
 from skipctl.rules.rules import Rule
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import count
-from skipctl.verify.evidence import Coverage, Evidence, Result, now, read_evidence
 
 _CLOCK_SKEW = datetime.timedelta(days=1)
 

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from skipctl.database.authoring import Data
 from skipctl.database.fields import as_list
+from skipctl.edit.authoring import Data
+from skipctl.edit.draft import Draft, Edit, drop
 from skipctl.machine.platforms import PlatformTable
-from skipctl.prune.draft import Draft, Edit, drop
 from skipctl.prune.standing import OnTarget, Standing, State
 from skipctl.prune.targets import cells
 from skipctl.rules.conditions import describe, holds

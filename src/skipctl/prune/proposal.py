@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from skipctl.database.changes import Changes
 from skipctl.database.loading import Database
+from skipctl.edit.changes import Changes
+from skipctl.edit.draft import Draft, Edit
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.prune import targets as fleet
-from skipctl.prune.draft import Draft, Edit
 from skipctl.prune.exceptions import TargetException, exempt_everywhere
 from skipctl.prune.ledger import Ledger, key_of
 from skipctl.prune.narrowing import Narrowing

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from urllib.parse import quote
 
-from skipctl.prune.draft import Edit
+from skipctl.edit.draft import Edit
 from skipctl.prune.proposal import Proposal
 from skipctl.support.text import count, markdown, markdown_code
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from skipctl.database.authoring import as_written
 from skipctl.database.emit import bare
-from skipctl.prune.draft import Draft, drop
+from skipctl.edit.authoring import as_written
+from skipctl.edit.draft import Draft, drop
 from skipctl.prune.exceptions import exact_selectors
 from skipctl.prune.ledger import Sighting
 from skipctl.prune.narrowing import record

@@ -13,11 +13,11 @@ from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import without_steps_up
 from skipctl.prune.ledger import Ledger, key_of, newest_sightings
 from skipctl.prune.targets import Target
+from skipctl.results.evidence import Coverage
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.relations import filters_cover, selector_covers
 from skipctl.rules.rules import Rule
 from skipctl.rules.ruleset import RuleSet
-from skipctl.verify.evidence import Coverage
 
 
 class State(enum.Enum):

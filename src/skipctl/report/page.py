@@ -13,8 +13,8 @@ import jinja2
 
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
+from skipctl.edit.draft import Edit
 from skipctl.model.links import parse_ticket, site_of
-from skipctl.prune.draft import Edit
 from skipctl.report.figures import Figures
 from skipctl.report.history import Point, read_history
 from skipctl.rules.conditions import describe

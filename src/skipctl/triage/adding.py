@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from skipctl.convert import wording
-from skipctl.database import authoring, layout
-from skipctl.database.changes import Changes
+from skipctl.database import layout
 from skipctl.database.fields import as_list
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
+from skipctl.edit import authoring
+from skipctl.edit.changes import Changes
 from skipctl.model.links import link_key, parse_ticket, unique_links
 from skipctl.model.nodeid import path_parts, without_steps_up
 from skipctl.model.outcome import FAILURES, Event, Outcome, Problem

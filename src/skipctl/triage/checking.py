@@ -10,13 +10,13 @@ from pathlib import Path
 from skipctl.database.inventory import Inventory
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import FAILURES, Event, Outcome, Problem, Unnamed
+from skipctl.results.evidence import Run
 from skipctl.results.sources import open_source, result_files
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import cause_of, headline
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 from skipctl.triage.locating import Located, Locator
-from skipctl.verify.evidence import Run
 from skipctl.verify.verdicts import is_as_recorded
 
 # A test with several outcomes counts under the first of these that it has.

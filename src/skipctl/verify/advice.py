@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from skipctl.results.evidence import Evidence, Result
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Issue
 from skipctl.support.text import count
-from skipctl.verify.evidence import Evidence, Result
 
 # Where rules disagree about one test, the first of these is its verdict.
 _WORST_FIRST = ("changed", "still-failing", "flaky", "not-run", "gone", "fixed")

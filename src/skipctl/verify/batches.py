@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from skipctl.results.evidence import Run
 from skipctl.rules.signatures import cause_of
+from skipctl.runners.supervisor import Launcher
 from skipctl.verify.commands import run_command
-from skipctl.verify.evidence import Run
-from skipctl.verify.supervisor import Launcher
 from skipctl.verify.verdicts import Trial
 
 _CONFIRMED_ONE_BY_ONE = 8

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from skipctl.database.models import Command
 from skipctl.model.nodeid import NodeId, Parts, relative_path
+from skipctl.results.evidence import Run
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import signature_matches
-from skipctl.verify.evidence import Run
-from skipctl.verify.supervisor import Launcher
+from skipctl.runners.supervisor import Launcher
 
 _SKIP_STATUS = 77  # as in Automake
 _CANNOT_RUN = (126, 127)  # a shell's "not executable" and "not found"

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from skipctl.runners.supervisor import Launcher
 from skipctl.verify.batches import Attempt, run_process
-from skipctl.verify.supervisor import Launcher
 from skipctl.verify.verdicts import Trial
 
 _RECOVERY_SECONDS = 3

@@ -10,13 +10,14 @@ from functools import cached_property
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
 from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
+from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
-from skipctl.verify import commands, suite
-from skipctl.verify.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
-from skipctl.verify.suite import SuiteFile
-from skipctl.verify.supervisor import Launcher
+from skipctl.runners import suite
+from skipctl.runners.suite import SuiteFile
+from skipctl.runners.supervisor import Launcher
+from skipctl.verify import commands
 from skipctl.verify.verdicts import Trial, is_as_recorded, result_of
 
 _CANARIES = 2

@@ -19,15 +19,15 @@ from skipctl.machine.platforms import CPU
 from skipctl.machine.resolve import detect_device
 from skipctl.machine.visibility import pin_device
 from skipctl.model.nodeid import NodeId
+from skipctl.results.evidence import Evidence, MachineFacts, Result, now
 from skipctl.rules.rules import Rule
+from skipctl.runners.suite import suite_launcher
+from skipctl.runners.supervisor import Launcher, StoppedError, StopSignal
 from skipctl.support.errors import SkipctlError
 from skipctl.verify import identity
 from skipctl.verify.batches import FileRunner
-from skipctl.verify.evidence import Evidence, MachineFacts, Result, now
 from skipctl.verify.health import Health
 from skipctl.verify.planning import Plan, Planner
-from skipctl.verify.suite import suite_launcher
-from skipctl.verify.supervisor import Launcher, StoppedError, StopSignal
 from skipctl.verify.verdicts import Trial
 
 _UNFINISHED = "the run did not finish"

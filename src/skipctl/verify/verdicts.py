@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from skipctl.model.nodeid import NodeId
+from skipctl.results.evidence import Result, Run, Verdict
 from skipctl.rules.rules import Rule
-from skipctl.verify.evidence import Result, Run, Verdict
 
 _OUTCOME_OF_KIND = {"crash": "crashed", "hang": "hung"}
 _ERROR_CHARACTERS_KEPT = 2000

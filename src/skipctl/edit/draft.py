@@ -6,10 +6,10 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skipctl.database.authoring import Data, add_rules, as_written
 from skipctl.database.emit import bare
 from skipctl.database.fields import as_list
 from skipctl.database.loading import Database, compile_rule
+from skipctl.edit.authoring import Data, add_rules, as_written
 from skipctl.rules.conditions import Condition
 from skipctl.rules.rules import Issue, Rule
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skipctl.database import emit, nodes
-from skipctl.database.patching import patch, same_meaning
+from skipctl.edit.patching import patch, same_meaning
 
 TEXT = textwrap.dedent("""\
     # head

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from skipctl.database import layout
-from skipctl.database.changes import Changes
 from skipctl.database.emit import as_text, bare
 from skipctl.database.fields import FORMAT_VERSION, Vocabulary, as_list
 from skipctl.database.loading import compile_rule
+from skipctl.edit.changes import Changes
 from skipctl.rules.rules import Issue, Rule
 
 Data = dict[str, Any]

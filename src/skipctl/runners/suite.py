@@ -9,10 +9,10 @@ from pathlib import Path
 
 from skipctl.database.loading import Database
 from skipctl.model.nodeid import Arguments, NodeId, Parts, path_parts, split_names
+from skipctl.results.evidence import Run
 from skipctl.rules.selectors import Selector
+from skipctl.runners.supervisor import Ending, Launcher, StopSignal
 from skipctl.support.errors import SkipctlError, display_path
-from skipctl.verify.evidence import Run
-from skipctl.verify.supervisor import Ending, Launcher, StopSignal
 
 _OPTIONS_WITH_A_PATH = {
     "-c",

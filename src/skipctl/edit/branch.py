@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skipctl.database.changes import Changes
 from skipctl.database.repository import open_repository, path_in
+from skipctl.edit.changes import Changes
 from skipctl.support.errors import SkipctlError
 
 if TYPE_CHECKING:

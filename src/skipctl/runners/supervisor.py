@@ -27,7 +27,7 @@ _OUTPUT_BYTES = 16_000
 # `python -m` would put the working directory on sys.path, where a test folder can shadow a package.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = filter(None, sys.path);"
-    "from skipctl.verify.{} import main; main(sys.argv[1:])"
+    "from skipctl.runners.{} import main; main(sys.argv[1:])"
 )
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from skipctl.plugin.items import Identifier
+from skipctl.pytest_io.items import Identifier
 from skipctl.rules.signatures import failure_text
 
 Wrapper = Generator[None, Any, None]

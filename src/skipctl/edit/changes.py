@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
-from skipctl.database.patching import patch
+from skipctl.edit.patching import patch
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import decode, read_bytes
