@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from skipctl.database.schema import json_schema
-from skipctl.lint.findings import KINDS
+from skipctl.features.lint.findings import KINDS
 from skipctl.machine.hardware import PLATFORMS
 from skipctl.model.dtypes import DTYPES, SPELLINGS
 from skipctl.support import limits

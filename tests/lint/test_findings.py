@@ -1,8 +1,8 @@
 import pytest
 
 from skipctl.database.loading import inspect_database
-from skipctl.lint.findings import KINDS
-from skipctl.lint.review import Linter
+from skipctl.features.lint.findings import KINDS
+from skipctl.features.lint.review import Linter
 from skipctl.model.nodeid import NodeId
 from skipctl.trackers.state import Record, TrackerState
 

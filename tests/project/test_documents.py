@@ -15,8 +15,8 @@ from ruamel.yaml import YAML
 from skipctl.cli import COMMANDS
 from skipctl.database import nodes
 from skipctl.database.loading import inspect_database
-from skipctl.lint.editor import as_editor_reads
-from skipctl.lint.review import Linter
+from skipctl.features.lint.editor import as_editor_reads
+from skipctl.features.lint.review import Linter
 from tests.support.memory import database
 from tests.support.project import REPOSITORY
 

@@ -8,20 +8,20 @@ import random
 
 import pytest
 
-from skipctl.convert import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
-from skipctl.convert.merging import merge
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import inspect_database
-from skipctl.lint.review import Linter
-from skipctl.prune.ledger import Ledger
-from skipctl.prune.proposal import Options, propose
+from skipctl.features.importing.merging import merge
+from skipctl.features.lint.review import Linter
+from skipctl.features.prune.evidence_set import Ledger
+from skipctl.features.prune.proposal import Options, propose
+from skipctl.features.triage import adding
+from skipctl.features.triage.checking import Check
+from skipctl.features.triage.locating import Locator
+from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
 from skipctl.results.evidence import read_evidence
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_json
 from skipctl.trackers.state import TrackerState
-from skipctl.triage import adding
-from skipctl.triage.checking import Check
-from skipctl.triage.locating import Locator
 from tests.support.memory import FOLDER, TABLE, action, database, machine, with_rules
 from tests.support.project import REPOSITORY
 

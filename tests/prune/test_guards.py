@@ -2,7 +2,7 @@
 
 import pytest
 
-from skipctl.prune import narrowing
+from skipctl.features.prune import narrowing
 from skipctl.results.evidence import Run
 from tests.support.fleet import evidence, proposal, pruned
 from tests.support.memory import action, machine, with_rules

@@ -8,7 +8,7 @@ import pytest
 import skipctl
 from skipctl.cli import COMMANDS
 from skipctl.database import cache
-from skipctl.verify.identity import rules_hash
+from skipctl.features.verify.identity import rules_hash
 from tests.support.fleet import evidence
 from tests.support.memory import database, machine, with_rules
 

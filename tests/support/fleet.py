@@ -2,11 +2,11 @@
 
 import datetime
 
+from skipctl.features.prune.evidence_set import Ledger
+from skipctl.features.prune.proposal import Options, propose
+from skipctl.features.verify.verdicts import result_of
 from skipctl.model.nodeid import NodeId
-from skipctl.prune.ledger import Ledger
-from skipctl.prune.proposal import Options, propose
 from skipctl.results.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now
-from skipctl.verify.verdicts import result_of
 
 _RUNS = {
     "fixed": [Run(outcome="passed")] * 3,

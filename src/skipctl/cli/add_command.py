@@ -11,6 +11,10 @@ from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
+from skipctl.features.triage import adding
+from skipctl.features.triage.checking import Check
+from skipctl.features.triage.locating import Locator
+from skipctl.formats.bug_report.reading import Reading, read_report
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.model.links import parse_ticket
@@ -20,10 +24,6 @@ from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support import limits
 from skipctl.support.errors import InvalidInputError, SkipctlError, display_path
 from skipctl.support.reading import decode
-from skipctl.triage import adding
-from skipctl.triage.bug_reports import Reading, read_report
-from skipctl.triage.checking import Check
-from skipctl.triage.locating import Locator
 
 
 def _issue_id(text: str) -> str:

@@ -8,9 +8,9 @@ from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import read_inventory
-from skipctl.triage import summary
-from skipctl.triage.checking import CATEGORIES, Check, Expected, tests_of_run
-from skipctl.triage.locating import Locator
+from skipctl.features.triage import summary
+from skipctl.features.triage.checking import CATEGORIES, Check, Expected, tests_of_run
+from skipctl.features.triage.locating import Locator
 
 _RED = ("new", "changed", "ambiguous")
 

@@ -9,12 +9,12 @@ import click
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_diff, print_json, say
-from skipctl.convert import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
-from skipctl.convert.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Harvest
-from skipctl.convert.merging import merge
 from skipctl.database import layout
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
+from skipctl.features.importing.merging import merge
+from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
+from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Harvest
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import STDIN, parse_json, read_text

@@ -11,11 +11,11 @@ from skipctl.cli.output import inform, print_json, say
 from skipctl.database import layout
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import inspect_database
-from skipctl.lint import formats
-from skipctl.lint.base import database_at_base
-from skipctl.lint.findings import ERROR
-from skipctl.lint.fixes import repairs
-from skipctl.lint.review import Linter, Review
+from skipctl.features.lint import formats
+from skipctl.features.lint.base import database_at_base
+from skipctl.features.lint.findings import ERROR
+from skipctl.features.lint.fixes import repairs
+from skipctl.features.lint.review import Linter, Review
 from skipctl.support.text import count
 
 

@@ -9,9 +9,9 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.edit.branch import commit_on_branch
-from skipctl.prune import pull_request
-from skipctl.prune.ledger import Ledger, read_all
-from skipctl.prune.proposal import Options, Proposal, propose
+from skipctl.features.prune import pull_request
+from skipctl.features.prune.evidence_set import Ledger, read_all
+from skipctl.features.prune.proposal import Options, Proposal, propose
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 from skipctl.support.writing import check_writable, write_atomically

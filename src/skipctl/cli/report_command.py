@@ -8,9 +8,9 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import read_inventory
-from skipctl.prune.ledger import Ledger, read_all
-from skipctl.prune.proposal import Options, propose
-from skipctl.report.page import render
+from skipctl.features.prune.evidence_set import Ledger, read_all
+from skipctl.features.prune.proposal import Options, propose
+from skipctl.features.report.page import render
 from skipctl.support.writing import write_atomically
 
 

@@ -15,6 +15,10 @@ from skipctl.cli.output import inform, print_json, print_table, say, say_some, w
 from skipctl.cli.progress import ProgressDisplay
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
+from skipctl.features.verify import run
+from skipctl.features.verify.advice import advise
+from skipctl.features.verify.identity import verifying_machine
+from skipctl.features.verify.selection import choose_rules
 from skipctl.machine.facts import Machine
 from skipctl.results.evidence import VERDICTS, Evidence, Result, read_evidence
 from skipctl.rules.rules import KINDS
@@ -23,10 +27,6 @@ from skipctl.runners.supervisor import StopSignal
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import shorten
 from skipctl.support.writing import check_writable
-from skipctl.verify import run
-from skipctl.verify.advice import advise
-from skipctl.verify.identity import verifying_machine
-from skipctl.verify.selection import choose_rules
 
 _TESTS_SHOWN = 20
 _SECONDS_PER = {"": 1, "s": 1, "m": 60, "h": 3600}

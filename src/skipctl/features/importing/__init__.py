@@ -1,0 +1,1 @@
+"""Write the entries of another tool's list into the database."""

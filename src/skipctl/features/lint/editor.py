@@ -1,0 +1,117 @@
+"""Read a file as an editor does: YAML 1.2's types, checked against the published schema."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jsonschema import Draft7Validator, ValidationError
+
+from skipctl.database import emit, layout
+from skipctl.database.fields import parse_date
+from skipctl.database.loading import Document
+from skipctl.database.nodes import Node
+from skipctl.database.schema import json_schema
+from skipctl.features.lint.findings import Finding, finding_at
+from skipctl.machine.facts import canonical_os
+from skipctl.model.dtypes import canonical_dtype
+
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_USUAL_SPELLING: dict[str, Callable[[str], str]] = {
+    "action": str.lower,
+    "kind": str.lower,
+    "os": canonical_os,
+    "dtypes": canonical_dtype,
+    "opened": parse_date,
+    "expires": parse_date,
+    **dict.fromkeys(
+        ("fp64", "intermittent"), lambda word: str(word.lower() in ("true", "yes")).lower()
+    ),
+    "version": lambda _: "1",
+}
+_NUMBERS = {
+    "version",
+    "repeat",
+    "flaky_repeat",
+    "timeout",
+    "import_timeout",
+    "max_age_days",
+    "max_tests_per_selector",
+}
+
+
+@functools.cache
+def _validator(kind: str) -> Draft7Validator:
+    return Draft7Validator(_inlined(schema := json_schema(kind), schema.get("$defs", {})))
+
+
+def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
+    """Resolving references anew for each value would take most of lint's time."""
+    if isinstance(schema, list):
+        return [_inlined(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _inlined(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    return {key: _inlined(value, definitions) for key, value in schema.items()}
+
+
+def as_editor_reads(node: Node) -> Any:
+    if isinstance(node.value, dict):
+        return {key: as_editor_reads(child) for key, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [as_editor_reads(child) for child in node.value]
+    text = node.plain()
+    if node.style or text is None or len(text) > 1000:
+        return text
+    if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return text.lower() == "true"
+    if re.fullmatch(r"[-+]?[0-9]+|0x[0-9a-fA-F]+|0o[0-7]+", text):
+        return int(text, 0 if text[1:2] in ("x", "o") else 10)
+    return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def _leaves(error: ValidationError) -> Iterator[ValidationError]:
+    """Under "one value or a list", follow the form that was written."""
+    causes = [
+        cause for cause in error.context or () if cause.relative_path or cause.validator != "type"
+    ]
+    for cause in causes:
+        yield from _leaves(cause)
+    if not causes:
+        yield error
+
+
+def check_as_editor(document: Document) -> list[Finding]:
+    root = document.root
+    validator = _validator("config" if layout.is_config(document.name) else "issue")
+    problems: dict[tuple[Any, ...], str] = {}
+    for error in validator.iter_errors(as_editor_reads(root)):
+        for leaf in _leaves(error):
+            problems[tuple(leaf.absolute_path)] = (
+                f"an editor rejects {str(leaf.instance)[:80]!r} here"
+            )
+    for path, node in root.walk():
+        if isinstance(node.value, str) and not node.style and path and path[-1] not in _NUMBERS:
+            value = as_editor_reads(node)
+            if type(value) in (int, float) and str(value) != node.value:
+                problems[path] = f"an editor reads {node.value} as the number {value}"
+    return [_finding(document, path, message) for path, message in problems.items()]
+
+
+def _finding(document: Document, path: tuple[Any, ...], message: str) -> Finding:
+    node = document.root.find(*path)
+    key = next((step for step in reversed(path) if isinstance(step, str)), "")
+    replacement = None
+    if isinstance(node.value, str) and node.plain() is not None:
+        replacement = node.value if key in _NUMBERS else emit.quoted(node.value)
+        if key in _USUAL_SPELLING and not {"env", "params", "packages"}.intersection(path):
+            with contextlib.suppress(ValueError):
+                replacement = _USUAL_SPELLING[key](node.value.strip())
+        message += f"; write {replacement}"
+    return finding_at(
+        "editor-mismatch", document, node, message, f"{key} {node.plain()}", replacement
+    )

@@ -1,0 +1,203 @@
+"""A review as text, JSON, GitHub annotations, Markdown or SARIF. Users' text stays text in each."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from skipctl import __version__
+from skipctl.features.lint.findings import ERROR, KINDS, Finding
+from skipctl.features.lint.impact import Impact
+from skipctl.features.lint.review import Review
+from skipctl.support.errors import display_path
+from skipctl.support.text import count, markdown, markdown_code, one_line
+
+_LISTED = 20
+_SUMMARY_FINDINGS = 300
+_SUMMARY_CHARACTERS = 250_000  # GitHub drops a summary of over 1 MiB
+_CHANGES = {"hidden": "newly hidden", "restored": "restored", "weakened": "weakened"}
+
+
+def tally(review: Review) -> str:
+    severities = Counter(finding.severity for finding in review.new_findings)
+    text = f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}"
+    if older := len(review.findings) - len(review.new_findings):
+        text += f"; {older:,} more were there before this change"
+    return text
+
+
+def _grouped(review: Review) -> Iterator[tuple[str, Impact]]:
+    """Targets with the same impact are shown once."""
+    groups: dict[str, list[Impact]] = {}
+    for impact in review.impact:
+        if impact.hidden or impact.restored or impact.weakened:
+            groups.setdefault(repr((impact.hidden, impact.restored, impact.weakened)), []).append(
+                impact
+            )
+    for impacts in groups.values():
+        yield "; ".join(impact.target for impact in impacts), impacts[0]
+
+
+def _sections(review: Review, impact: Impact) -> Iterator[tuple[str, list[str], int]]:
+    for key, words in _CHANGES.items():
+        if items := getattr(impact, key):
+            noun, extent = (
+                ("test", "") if review.has_inventory else ("selector", ", wholly or in part")
+            )
+            yield (
+                f"{count(len(items), noun)} {words}{extent}",
+                items[:_LISTED],
+                max(len(items) - _LISTED, 0),
+            )
+
+
+def _impact_lines(review: Review) -> Iterator[str]:
+    groups = list(_grouped(review))
+    for targets, impact in groups:
+        yield f"On {targets}:"
+        for heading, items, more in _sections(review, impact):
+            yield f"  {heading}"
+            yield from (f"    {item}" for item in items)
+            if more:
+                yield f"    ... and {more:,} more (--format json has all)"
+    if review.impact and not groups:
+        yield "No impact: the same tests are hidden on every target."
+
+
+def _sentence(finding: Finding) -> str:
+    has_own_remedy = finding.code == "invalid-file" or finding.message.endswith("?")
+    return finding.message if has_own_remedy else f"{finding.message}. {finding.remedy}"
+
+
+def as_lines(review: Review) -> list[str]:
+    findings = (
+        f"{display_path(f.file)}:{f.line}:{f.column}: {f.severity}: {_sentence(f)} [{f.code}]"
+        for f in review.new_findings
+    )
+    return [*findings, *_impact_lines(review), tally(review)]
+
+
+def as_json(review: Review) -> dict[str, Any]:
+    findings = [
+        {
+            "code": f.code,
+            "severity": f.severity,
+            "file": display_path(f.file),
+            "line": f.line,
+            "column": f.column,
+            "message": f.message,
+            "remedy": f.remedy,
+            "new": f.is_new,
+        }
+        for f in review.findings
+    ]
+    return {"findings": findings, "impact": [asdict(impact) for impact in review.impact]}
+
+
+def _from_root(file: str, root: Path) -> str:
+    return Path(os.path.relpath(file, root)).as_posix()
+
+
+def _command_text(text: str, *, is_property: bool = False) -> str:
+    escaped = "%0A".join(map(one_line, text.replace("%", "%25").replace("\r", "%0D").split("\n")))
+    return escaped.replace(":", "%3A").replace(",", "%2C") if is_property else escaped
+
+
+def as_annotations(review: Review, root: Path) -> str:
+    # GitHub shows only the first ten of each severity, so errors lead.
+    lines = [
+        f"::{f.severity} "
+        f"file={_command_text(_from_root(f.file, root), is_property=True)},line={f.line},"
+        f"col={f.column},title=skipctl {f.code}::{_command_text(_sentence(f))}"
+        for f in sorted(review.new_findings, key=lambda finding: finding.severity != ERROR)
+    ]
+    return "\n".join([*lines, *map(one_line, _impact_lines(review)), tally(review)])
+
+
+def as_markdown(review: Review, root: Path) -> str:
+    lines = ["## skipctl lint", "", f"{tally(review)}."]
+    groups = list(_grouped(review))
+    for targets, impact in groups:
+        lines += ["", f"### On {markdown(targets)}"]
+        for heading, items, more in _sections(review, impact):
+            lines += ["", f"**{heading}**", "", *(f"- {markdown_code(item)}" for item in items)]
+            lines += [f"- and {more:,} more"] if more else []
+    if review.impact and not groups:
+        lines += ["", "No impact: the same tests are hidden on every target."]
+    if review.new_findings:
+        lines += ["", "| severity | where | finding | message |", "| --- | --- | --- | --- |"]
+        lines += [
+            f"| {f.severity} | {markdown(_from_root(f.file, root))}:{f.line} | {f.code} | "
+            f"{markdown(_sentence(f))} |"
+            for f in sorted(review.new_findings, key=lambda f: f.severity != ERROR)[
+                :_SUMMARY_FINDINGS
+            ]
+        ]
+    text = "\n".join(lines) + "\n"
+    return (
+        text
+        if len(text) <= _SUMMARY_CHARACTERS
+        else text[:_SUMMARY_CHARACTERS].rpartition("\n")[0] + "\n"
+    )
+
+
+def as_sarif(review: Review, root: Path) -> dict[str, Any]:
+    rules = [
+        {
+            "id": code,
+            "shortDescription": {"text": kind.meaning},
+            "fullDescription": {"text": kind.meaning},
+            "help": {"text": kind.remedy},
+            "defaultConfiguration": {"level": kind.severity},
+        }
+        for code, kind in KINDS.items()
+    ]
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [
+            {
+                "tool": {"driver": {"name": "skipctl", "version": __version__, "rules": rules}},
+                "results": [_sarif_result(finding, root) for finding in review.new_findings],
+            }
+        ],
+    }
+
+
+def _sarif_result(finding: Finding, root: Path) -> dict[str, Any]:
+    file = _from_root(finding.file, root)
+    # In a SARIF message, brackets make a link and braces a placeholder.
+    text = (
+        one_line(_sentence(finding))
+        .replace("[", "\\[")
+        .replace("]", "\\]")
+        .replace("{", "{{")
+        .replace("}", "}}")
+    )
+    region = {
+        "startLine": finding.line,
+        "startColumn": finding.column,
+        "endLine": finding.line,
+        "endColumn": finding.column + 1,
+    }
+    identity = hashlib.sha256(ascii((finding.code, file, finding.subject)).encode()).hexdigest()
+    return {
+        "ruleId": finding.code,
+        "level": finding.severity,
+        "message": {"text": text},
+        "locations": [
+            {
+                "physicalLocation": {
+                    "artifactLocation": {"uri": quote(file, errors="replace")},
+                    "region": region,
+                }
+            }
+        ],
+        "partialFingerprints": {"skipctl/v1": identity[:32]},
+    }

@@ -1,0 +1,184 @@
+"""What a change to a database does on each target, compared by meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from skipctl.database.inventory import Inventory
+from skipctl.database.loading import Database
+from skipctl.features.lint.findings import Finding
+from skipctl.features.lint.rules import rule_finding
+from skipctl.features.prune.targets import machines_named
+from skipctl.machine.facts import Machine
+from skipctl.rules.matcher import Decision
+from skipctl.rules.relations import Coverers, filters_cover, selector_covers
+from skipctl.rules.rules import ACTIONS, Rule
+from skipctl.rules.ruleset import RuleSet
+
+
+@dataclass
+class Impact:
+    """Test ids; without an inventory, selectors."""
+
+    target: str
+    hidden: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    weakened: list[str] = field(default_factory=list)
+
+
+def weakening(before: Decision, after: Decision) -> str | None:
+    if ACTIONS.index(after.action) < ACTIONS.index(before.action):
+        return f"{before.action} becomes {after.action}"
+    if not (before.expects_failure and after.expects_failure):
+        return None
+    old, new = (
+        [rule.error for rule in d.rules if rule.action != "workaround"] for d in (before, after)
+    )
+    if not all(old):
+        return None
+    if not all(new):
+        return "its signature is dropped"
+    known = [text for texts in old for text in texts]
+    # A longer substring accepts less.
+    is_wider = any(
+        not any(text == k or (k in text and "re:" not in (k[:3], text[:3])) for k in known)
+        for texts in new
+        for text in texts
+    )
+    return "its signature accepts other failures" if is_wider else None
+
+
+def _own_parts(database: Database, other: Database) -> list[Rule]:
+    """Return the rules, cut down to the selectors that the other database treats differently."""
+    shared = {(rule.effect, text) for rule in other.ruleset.rules for text in rule.tests}
+    return [
+        replace(rule, tests=tests)
+        for rule in database.ruleset.rules
+        if (tests := [text for text in rule.tests if (rule.effect, text) not in shared])
+    ]
+
+
+def _hides(decision: Decision | None) -> bool:
+    return decision is not None and decision.action != "workaround"
+
+
+class Comparison:
+    def __init__(self, base: Database, head: Database, machines: Mapping[str, Machine]) -> None:
+        self._base, self._head = base, head
+        self._added, self._removed = _own_parts(head, base), _own_parts(base, head)
+        self._machines = (
+            machines
+            or head.catalog.targets
+            or machines_named([*self._added, *self._removed], head.vocabulary.table)
+        )
+        self._coverers = {id(db): Coverers(db.ruleset) for db in (base, head)}
+        self._covering: dict[tuple[int, str], list[Rule]] = {}
+
+    def on_tests(self, inventory: Inventory) -> list[Impact]:
+        changed = RuleSet.of_rules([*self._added, *self._removed])
+        affected = [
+            (text, test, self._base.ruleset.select(test), self._head.ruleset.select(test))
+            for text, test in (inventory.items() if changed.rules else ())
+            if changed.hits(test)
+        ]
+        impacts = []
+        for name, machine in self._machines.items():
+            impact = Impact(name)
+            old, new = self._base.catalog.matcher(machine), self._head.catalog.matcher(machine)
+            for text, test, old_rules, new_rules in affected:
+                before, after = old.decide_among(old_rules, test), new.decide_among(new_rules, test)
+                if _hides(before) != _hides(after):
+                    (impact.hidden if _hides(after) else impact.restored).append(text)
+                elif before and after and weakening(before, after):
+                    impact.weakened.append(text)
+            impacts.append(impact)
+        return impacts
+
+    def on_selectors(self) -> list[Impact]:
+        return [
+            Impact(
+                name,
+                list(
+                    dict.fromkeys(
+                        self._only_in(self._added, self._removed, self._base, self._head, machine)
+                    )
+                ),
+                list(
+                    dict.fromkeys(
+                        self._only_in(self._removed, self._added, self._head, self._base, machine)
+                    )
+                ),
+                list(dict.fromkeys(text for _, text, _ in self._weakenings[name])),
+            )
+            for name, machine in self._machines.items()
+        ]
+
+    def _decide(
+        self, database: Database, rule: Rule, text: str, machine: Machine
+    ) -> Decision | None:
+        """Decide for all of a selector at once, by the rules of a database that take in all of
+        it.
+        """
+        key = id(database), text
+        if key not in self._covering:
+            self._covering[key] = self._coverers[id(database)].of(text)
+        rules = [
+            other
+            for other in self._covering[key]
+            if other.covers(machine)
+            and filters_cover(other.filters, rule.filters, [text])
+            and not any(selector_covers(exempt, text) for exempt in other.exempted(machine))
+        ]
+        return Decision(rules) if rules else None
+
+    def _only_in(
+        self,
+        own: Sequence[Rule],
+        theirs: Sequence[Rule],
+        other: Database,
+        this: Database,
+        machine: Machine,
+    ) -> Iterator[str]:
+        """Yield what `this` hides and `other` does not: its own selectors, and the other's
+        exceptions.
+        """
+        candidates = [(rule, text) for rule in own if rule.covers(machine) for text in rule.tests]
+        candidates += [
+            (
+                rule,
+                text
+                if rule.tests[1:] or not selector_covers(text, rule.tests[0])
+                else rule.tests[0],
+            )
+            for rule in theirs
+            if rule.covers(machine)
+            for text in rule.exempted(machine)
+        ]
+        for rule, text in candidates:
+            if _hides(self._decide(this, rule, text, machine)) and not _hides(
+                self._decide(other, rule, text, machine)
+            ):
+                yield text
+
+    @cached_property
+    def _weakenings(self) -> dict[str, list[tuple[Rule, str, str]]]:
+        return {name: list(self._weakened(machine)) for name, machine in self._machines.items()}
+
+    def _weakened(self, machine: Machine) -> Iterator[tuple[Rule, str, str]]:
+        for rule in (*self._added, *self._removed):
+            for text in rule.tests if rule.covers(machine) else ():
+                before = self._decide(self._base, rule, text, machine)
+                after = before and self._decide(self._head, rule, text, machine)
+                if before and after and (how := weakening(before, after)):
+                    yield after.rules[0], text, how
+
+    def findings(self) -> list[Finding]:
+        by_rule = {
+            rule: (text, how) for found in self._weakenings.values() for rule, text, how in found
+        }
+        return [
+            rule_finding(self._head, rule, "weakened-rule", f"{text}: {how}", "action")
+            for rule, (text, how) in by_rule.items()
+        ]

@@ -1,0 +1,194 @@
+"""Run every check, leave out what is ignored, and tell a change's findings from older ones."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from skipctl.database.inventory import Inventory
+from skipctl.database.loading import Database, Document
+from skipctl.database.sources import SourceTree
+from skipctl.features.lint.editor import check_as_editor
+from skipctl.features.lint.findings import ERROR, KINDS, Finding, finding_at
+from skipctl.features.lint.impact import Comparison, Impact
+from skipctl.features.lint.rules import check_rules
+from skipctl.features.lint.selectors import Names, check_against_inventory, check_against_sources
+from skipctl.features.lint.tickets import check_tickets
+from skipctl.machine.facts import Machine
+from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.trackers.state import TrackerState
+
+_IGNORE = re.compile(r"#\s*skipctl:\s*ignore\[([^\]]*)\]")
+
+
+@dataclass
+class Review:
+    findings: list[Finding]
+    impact: list[Impact] = field(default_factory=list)
+    has_inventory: bool = False
+
+    @property
+    def new_findings(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_new]
+
+
+def _invalid(problem: SkipctlError) -> Finding:
+    subject = re.sub(r"line \d+", "", problem.message)
+    return Finding(
+        "invalid-file",
+        problem.file or "",
+        problem.line or 1,
+        problem.column or 1,
+        problem.message,
+        subject,
+    )
+
+
+class Linter:
+    def __init__(self, database: Database, inventory: Inventory) -> None:
+        self._head = database
+        self._inventory = inventory
+        self._sources = SourceTree(database.folder)
+        self._read_by_editor: dict[tuple[str, str], list[Finding]] = {}
+        self._tracker_problems = []
+        try:
+            self._trackers = TrackerState.read(database.folder)
+        except SkipctlError as problem:
+            self._trackers, self._tracker_problems = TrackerState(), [problem]
+
+    def review(
+        self, base: Database | None = None, machines: Mapping[str, Machine] | None = None
+    ) -> Review:
+        head = self._head
+        review = Review(list(self._check(head)), has_inventory=bool(self._inventory))
+        if base is not None:
+            self._mark_older(review.findings, base)
+            # Only a file that this change breaks would distort the comparison.
+            if not any(f.code == "invalid-file" for f in review.new_findings):
+                comparison = Comparison(base, head, machines or {})
+                review.impact = (
+                    comparison.on_tests(self._inventory)
+                    if self._inventory
+                    else comparison.on_selectors()
+                )
+                review.findings += comparison.findings()
+        documents = {str(document.path): document for document in head.all_documents}
+        review.findings = sorted(
+            (f for f in review.findings if not self._is_ignored(f, documents.get(f.file))),
+            key=lambda finding: (finding.file, finding.line, finding.code),
+        )
+        return review
+
+    def _check(self, database: Database) -> Iterator[Finding]:
+        yield from map(_invalid, (*database.problems, *self._tracker_problems))
+        for document in database.all_documents:
+            key = document.name, document.text
+            if key not in self._read_by_editor:
+                self._read_by_editor[key] = check_as_editor(document)
+            yield from self._read_by_editor[key]
+        yield from _unknown_names(database)
+        yield from check_tickets(database, self._trackers)
+        yield from check_rules(database)
+        if not self._inventory:
+            yield from check_against_sources(database, self._sources)
+            return
+        try:
+            yield from check_against_inventory(
+                database,
+                self._inventory,
+                Names(self._inventory) if database is self._head else None,
+            )
+        except SkipctlError as slow_pattern:
+            yield _invalid(slow_pattern)
+
+    def _mark_older(self, findings: list[Finding], base: Database) -> None:
+        if not base.files:  # a database is being adopted, and brings its history with it
+            for finding in findings:
+                finding.is_new = finding.severity == ERROR
+            return
+        renamed = _renamed_files(base, self._head)
+
+        def fingerprint(finding: Finding, file: str) -> tuple[str, str, str]:
+            # Which of two files is blamed for a duplicate depends on their names.
+            return (
+                finding.code,
+                "" if finding.code.startswith("duplicate") else file,
+                finding.subject,
+            )
+
+        documents = {str(document.path): document for document in base.all_documents}
+        older = Counter(
+            fingerprint(f, renamed.get(f.file, f.file))
+            for f in (self._check(base) if findings else ())
+            if not _is_ignored_on_its_line(f, documents.get(f.file))
+        )
+        for finding in findings:
+            key = fingerprint(finding, finding.file)
+            finding.is_new = older[key] <= 0
+            older[key] -= 1
+
+    def _is_ignored(self, finding: Finding, document: Document | None) -> bool:
+        return finding.code != "invalid-file" and (
+            finding.code in self._head.config.lint.ignore
+            or _is_ignored_on_its_line(finding, document)
+        )
+
+
+def _renamed_files(base: Database, head: Database) -> dict[str, str]:
+    """Recognise a renamed file by its content, its title or its selectors."""
+
+    def marks(database: Database, other: Database) -> Iterator[tuple[object, str]]:
+        for name, content in database.files.items():
+            if name not in other.files:
+                yield content, str(database.folder / name)
+        for issue in database.issues:
+            if database.documents[issue.id].name not in other.files:
+                yield issue.title, issue.file
+                yield frozenset(text for rule in issue.rules for text in rule.tests), issue.file
+
+    new_names = dict(marks(head, base))
+    return {
+        file: new_names[mark]
+        for mark, file in reversed(list(marks(base, head)))
+        if mark in new_names
+    }
+
+
+def _ignored_in(line: str) -> list[str]:
+    return [name.strip() for names in _IGNORE.findall(line) for name in names.split(",")]
+
+
+def _is_ignored_on_its_line(finding: Finding, document: Document | None) -> bool:
+    """The comment stands on the finding's line, or alone on the line above."""
+    if document is None or "skipctl:" not in document.text:
+        return False
+    above, own = ["", *document.text.split("\n"), ""][finding.line - 1 : finding.line + 1]
+    return finding.code in _ignored_in(own + above * above.lstrip().startswith("#"))
+
+
+def _unknown_names(database: Database) -> Iterator[Finding]:
+    for index, name in enumerate(database.config.lint.ignore):
+        if name not in KINDS and (document := database.config_document):
+            yield finding_at(
+                "unknown-finding",
+                document,
+                document.root.find("lint", "ignore", index),
+                unknown_word("finding", name, KINDS),
+                name,
+            )
+    for document in database.all_documents:
+        for number, line in enumerate(
+            document.text.split("\n") if "skipctl:" in document.text else (), 1
+        ):
+            for name in _ignored_in(line):
+                if name not in KINDS:
+                    yield Finding(
+                        "unknown-finding",
+                        str(document.path),
+                        number,
+                        1,
+                        unknown_word("finding", name, KINDS),
+                        name,
+                    )

@@ -1,0 +1,149 @@
+"""Checks of selectors against the tests that exist: an inventory, or else the files on disk."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from skipctl.database.inventory import Inventory
+from skipctl.database.loading import Database
+from skipctl.database.sources import SourceTree
+from skipctl.features.lint.findings import Finding
+from skipctl.features.lint.rules import rule_finding
+from skipctl.model.nodeid import Parts, relative_path
+from skipctl.rules.ruleset import Hit
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
+from skipctl.support.errors import nearest
+
+_NEIGHBOURS = 4
+
+
+class Names:
+    """Finds the nearest real name among hundreds of thousands: it shares its start or its end."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+
+    @cached_property
+    def _sorted(self) -> tuple[list[str], list[str]]:
+        names = {name for test in self._inventory.values() for name in test.names}
+        names |= {
+            f"{t.names[-1]}[{t.params}]" for t in self._inventory.values() if t.params is not None
+        }
+        return sorted(names), sorted(name[::-1] for name in names)
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {text.partition("::")[0] for text in self._inventory}
+
+    def hint(self, selector: Selector, has_file: bool) -> str:
+        if not has_file:
+            guess = nearest("/".join(selector.path), self._files)
+        elif selector.names:
+            wanted = selector.names[-1].strip("*") + (
+                "" if selector.params is None else f"[{selector.params}]"
+            )
+            forward, backward = self._sorted
+            guess = nearest(
+                wanted,
+                [*_around(forward, wanted), *(n[::-1] for n in _around(backward, wanted[::-1]))],
+            )
+            if guess == wanted:
+                return f"; {wanted} exists, but in another class or file"
+        else:
+            guess = None
+        return f"; did you mean {guess}?" if guess else ""
+
+
+def _around(names: list[str], wanted: str) -> list[str]:
+    index = bisect.bisect(names, wanted)
+    return names[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS]
+
+
+def check_against_inventory(
+    database: Database, inventory: Inventory, names: Names | None
+) -> Iterator[Finding]:
+    selected: Counter[Hit] = Counter()
+    rejected: dict[Hit, str] = {}
+    paths: dict[Hit, set[Parts]] = defaultdict(set)
+    for test in inventory.values():
+        for hit in database.ruleset.unfiltered_hits(test):
+            key = hit.rule.rejecting_filter(test)
+            if key is None:
+                selected[hit] += 1
+                paths[hit].add(test.path)
+            elif rejected.get(hit) != "params":
+                rejected[hit] = key
+    files = {test.path for test in inventory.values()}
+    has_arguments = any(test.arguments for test in inventory.values())
+    most = database.config.lint.max_tests_per_selector
+    for rule in database.ruleset.rules:
+        for index, text in enumerate(rule.tests):
+            hit, selector = Hit(rule, text), parse_selector(text)
+            code = message = ""
+            if selected[hit] > most:
+                code, message = (
+                    "too-broad",
+                    f"{text} selects {selected[hit]:,} tests; the limit is {most:,}",
+                )
+            elif twins := _same_named(paths[hit], selector, rule.files):
+                shown = ", ".join(relative_path(path, database.catalog.base) for path in twins[:3])
+                code, message = "ambiguous-file", f"{text} selects tests in {shown}"
+            elif (
+                hit in rejected
+                and not selected[hit]
+                and (has_arguments or rejected[hit] != "params")
+            ):
+                code, message = (
+                    "no-match",
+                    f"`{rejected[hit]}` leaves nothing of what {text} matches",
+                )
+            elif not selected[hit] and hit not in rejected:
+                has_file = any(selector.matches_path(path, rule.issue.root) for path in files)
+                if has_file or not selector.is_other_work:
+                    code, message = (
+                        "no-match",
+                        f"{text} matches no test{names.hint(selector, has_file) if names else ''}",
+                    )
+            if code:
+                yield rule_finding(database, rule, code, message, "tests", index, subject=text)
+
+
+def _same_named(paths: set[Parts], selector: Selector, files: list[str]) -> list[Parts]:
+    by_name = defaultdict(list)
+    for path in sorted(paths):
+        by_name[path[-1:]].append(path)
+    twins = max(by_name.values(), key=len, default=[])
+    places = [selector] if selector.path else list(map(parse_file, files))
+    # A folder, a glob, or a path for each of them says that all are meant.
+    is_meant = len(places) >= len(twins) or any(
+        p.is_folder or "*" in "".join(p.path) for p in places
+    )
+    return twins if len(twins) > 1 and not is_meant else []
+
+
+def check_against_sources(database: Database, sources: SourceTree) -> Iterator[Finding]:
+    for rule in database.ruleset.rules:
+        places = [
+            *(("files", index, parse_file(text)) for index, text in enumerate(rule.files)),
+            *(("tests", index, parse_selector(text)) for index, text in enumerate(rule.tests)),
+        ]
+        reported = set()
+        for key, index, selector in places:
+            path = "/".join(selector.path)
+            if not path or path in reported or selector.is_other_work or sources.matching(selector):
+                continue
+            reported.add(path)
+            guess = sources.nearest(selector.path[-1])
+            hint = f"; did you mean {guess}?" if guess else ""
+            yield rule_finding(
+                database,
+                rule,
+                "missing-file",
+                f"{path} does not exist{hint}",
+                key,
+                index,
+                subject=path,
+            )

@@ -1,0 +1,88 @@
+"""Checks of an issue's links and dates."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from skipctl.database import emit
+from skipctl.database.loading import Database, Document
+from skipctl.features.lint.findings import Finding, finding_at
+from skipctl.model.links import parse_ticket, site_of
+from skipctl.rules.rules import Issue
+from skipctl.trackers.state import TrackerState
+
+_TICKET_PATH = re.compile(r"^/[^/]+/[^/]+/(?:issues?|pulls?)(?:/|$)")
+
+
+def check_tickets(database: Database, trackers: TrackerState) -> Iterator[Finding]:
+    today = datetime.date.today().isoformat()
+    owners: dict[str, Issue] = {}
+    for issue in database.issues:
+        document = database.documents[issue.id]
+        root = document.root
+        if not issue.links:
+            yield finding_at("no-link", document, root.find("title"), "the issue has no link")
+        yield from _check_links(issue, document, trackers, owners)
+        if issue.expires and issue.expires < today:
+            yield finding_at(
+                "expired",
+                document,
+                root.find("expires"),
+                f"it expired on {issue.expires}",
+                issue.expires,
+            )
+        records = list(filter(None, trackers.records(issue)))
+        is_meant_to_stay = issue.kind == "unsupported" and all(
+            r.resolution != "fixed" for r in records
+        )
+        if issue.rules and trackers.of_issue(issue) == "closed" and not is_meant_to_stay:
+            how = ", ".join(
+                dict.fromkeys(record.resolution or "no reason given" for record in records)
+            )
+            stale = "; last known state" if any(record.stale for record in records) else ""
+            message = f"its ticket is closed ({how}{stale}), but its tests are still hidden"
+            yield finding_at("closed-ticket", document, root.find("links", 0), message)
+
+
+def _check_links(
+    issue: Issue, document: Document, trackers: TrackerState, owners: dict[str, Issue]
+) -> Iterator[Finding]:
+    for index, link in enumerate(issue.links):
+        node = document.root.find("links", index)
+        ticket, site = parse_ticket(link), site_of(link)
+        if site is None:
+            yield finding_at(
+                "malformed-link", document, node, f"{link!r} is not an http(s) address", link
+            )
+        elif ticket is None:
+            path = urlsplit(link).path
+            if (site == "github.com" and _TICKET_PATH.match(path)) or re.search(
+                r"/browse/[^/]*$", path
+            ):
+                yield finding_at(
+                    "malformed-link", document, node, f"{link!r} names no ticket", link
+                )
+        else:
+            owner = owners.setdefault(ticket.key, issue)
+            if owner is not issue:
+                yield finding_at(
+                    "duplicate-ticket",
+                    document,
+                    node,
+                    f"{ticket.label} is also in {owner.id}",
+                    ticket.key,
+                )
+            record = trackers.tickets.get(ticket.key)
+            if record and record.moved_to:
+                address = emit.scalar(record.moved_to, flow=bool(document.root.find("links").style))
+                yield finding_at(
+                    "moved-ticket",
+                    document,
+                    node,
+                    f"it has moved to {record.moved_to}",
+                    link,
+                    address,
+                )

@@ -1,0 +1,80 @@
+"""The text of the pull request that retires entries."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from urllib.parse import quote
+
+from skipctl.edit.draft import Edit
+from skipctl.features.prune.proposal import Proposal
+from skipctl.support.text import count, markdown, markdown_code
+
+_TESTS_LISTED = 20
+_BODY_CHARACTERS = 60_000  # GitHub takes 65,536
+
+
+def title(proposal: Proposal) -> str:
+    edited = len({edit.issue for edit in proposal.edits}) - len(proposal.removed)
+    parts = [
+        f"retire {count(len(proposal.removed), 'known issue')}" if proposal.removed else "",
+        f"narrow {count(edited, 'known issue')}" if edited else "",
+    ]
+    return " and ".join(filter(None, parts)).capitalize()
+
+
+def _autolink(url: str) -> str:
+    return f"<{quote(url, safe=':/?&=#%+@')}>"
+
+
+def body(proposal: Proposal) -> str:
+    lines = [
+        "`skipctl verify` ran these tests with the rules off. Each edit goes as far as that proves."
+    ]
+    if proposal.closable:
+        lines += [
+            "",
+            "## Tickets that can be closed",
+            "",
+            *(f"- {_autolink(url)}" for url in proposal.closable),
+        ]
+    by_issue: dict[str, list[Edit]] = defaultdict(list)
+    for edit in proposal.edits:
+        by_issue[edit.issue].append(edit)
+    lacking = {entry["issue"]: entry["targets"] for entry in proposal.lacking}
+    for issue in proposal.changes.database.issues:
+        if issue.id not in by_issue:
+            continue
+        lines += ["", f"## {markdown(issue.title)}", ""]
+        lines.append(
+            f"{markdown_code(issue.id)} is {'deleted' if issue in proposal.removed else 'edited'}."
+        )
+        for edit in by_issue[issue.id]:
+            lines += ["", *_edit_lines(edit)]
+        if issue.id in lacking:
+            lines += [
+                "",
+                f"Evidence is still lacking from: {markdown('; '.join(lacking[issue.id]))}.",
+            ]
+    text = "\n".join(lines) + "\n"
+    if len(text) > _BODY_CHARACTERS:
+        text = text[:_BODY_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the diff.\n"
+    return text
+
+
+def _edit_lines(edit: Edit) -> list[str]:
+    lines = [f"**{markdown(edit.description.replace('`', ''))}**", ""]
+    lines += [f"- {markdown_code(test)}" for test in edit.tests[:_TESTS_LISTED]]
+    if len(edit.tests) > _TESTS_LISTED:
+        lines.append(f"- and {len(edit.tests) - _TESTS_LISTED:,} more")
+    if edit.proofs:
+        lines += [
+            "",
+            "| machine and driver | date | commit | passes |",
+            "| --- | --- | --- | --- |",
+        ]
+        lines += [
+            f"| {markdown(p['machine'])} | {p['time'][:10]} | "
+            f"{markdown((p['commit'] or '')[:10])} | {p['passes']:,} |"
+            for p in edit.proofs
+        ]
+    return lines

@@ -1,0 +1,98 @@
+"""The numbers on the page. The unit is tests where an inventory has them, and else selectors."""
+
+from __future__ import annotations
+
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from skipctl.database.compiled import Catalog
+from skipctl.database.inventory import Inventory
+from skipctl.features.prune.targets import machines_named
+from skipctl.machine.facts import Machine
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import ACTIONS, Issue, Rule
+from skipctl.rules.selectors import parse_selector
+
+_AGES = {"under 30 days": 30, "1 to 3 months": 91, "3 to 12 months": 365, "over a year": 10**6}
+_NO_DTYPE, _NO_DATE = "no dtype", "no date"
+
+
+@dataclass
+class Cell:
+    actions: set[str] = field(default_factory=set)
+    items: set[object] = field(default_factory=set)
+
+    @property
+    def action(self) -> str:
+        return min(self.actions, key=ACTIONS.index)
+
+
+def _hidden(
+    catalog: Catalog, matchers: Mapping[str, Matcher], inventory: Inventory
+) -> Iterator[tuple[object, frozenset[str], Rule, list[str]]]:
+    """Yield each hidden item with its dtypes, a rule, and the targets where that rule applies."""
+    for text, test in inventory.items():
+        for rule in (rule for ruleset in catalog.rulesets for rule in ruleset.select(test)):
+            yield (
+                text,
+                test.dtypes,
+                rule,
+                [name for name, m in matchers.items() if m.applies(rule, test)],
+            )
+    for rule in () if inventory else catalog.rules:
+        for text in rule.tests:
+            selector = parse_selector(text)
+            test = NodeId(
+                selector.path, tuple(name.strip("*") for name in selector.names), selector.params
+            )
+            targets = [name for name, matcher in matchers.items() if matcher.applies(rule, test)]
+            yield (text, *rule.files), frozenset(rule.dtypes) or test.dtypes, rule, targets
+
+
+class Figures:
+    def __init__(
+        self, catalog: Catalog, inventory: Inventory, added: Mapping[str, datetime.date]
+    ) -> None:
+        self.targets: Mapping[str, Machine] = catalog.targets or machines_named(
+            catalog.rules, catalog.table
+        )
+        self.unit = "test" if inventory else "selector"
+        self.cells: dict[Issue, dict[str, Cell]] = defaultdict(lambda: defaultdict(Cell))
+        self.ages = {issue: _age(issue, added) for issue in catalog.issues}
+        by_platform: dict[str, set[object]] = {
+            m.platform or "any": set() for m in self.targets.values()
+        }
+        dtypes_of: dict[object, frozenset[str]] = {}
+        oldest: dict[object, int] = {}
+        matchers = {name: catalog.matcher(machine) for name, machine in self.targets.items()}
+        for item, dtypes, rule, targets in _hidden(catalog, matchers, inventory):
+            for name in targets:
+                self.cells[rule.issue][name].actions.add(rule.action)
+                self.cells[rule.issue][name].items.add(item)
+                if rule.action != "workaround":
+                    by_platform[self.targets[name].platform or "any"].add(item)
+                    dtypes_of[item] = dtypes | dtypes_of.get(item, frozenset())
+                    age = self.ages[rule.issue]
+                    oldest[item] = max(oldest.get(item, -1), -1 if age is None else age)
+        self.total = len(oldest)
+        self.by_platform = Counter(
+            {name: len(items) for name, items in by_platform.items()}
+        ).most_common()
+        self.by_dtype = Counter(
+            name for names in dtypes_of.values() for name in sorted(names) or [_NO_DTYPE]
+        ).most_common()
+        bands = Counter(
+            _NO_DATE if days < 0 else next(n for n, most in _AGES.items() if days < most)
+            for days in oldest.values()
+        )
+        self.by_age = [
+            (name, bands[name]) for name in (*_AGES, _NO_DATE) if name != _NO_DATE or bands[name]
+        ]
+
+
+def _age(issue: Issue, added: Mapping[str, datetime.date]) -> int | None:
+    day = datetime.date.fromisoformat(issue.opened) if issue.opened else added.get(issue.id)
+    return None if day is None else max((datetime.date.today() - day).days, 0)

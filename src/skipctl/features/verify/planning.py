@@ -1,0 +1,227 @@
+"""Work out what the rules hide on this machine, and which selectors select nothing any more."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from skipctl.database.loading import Database
+from skipctl.database.sources import SourceTree
+from skipctl.features.verify import commands
+from skipctl.features.verify.verdicts import Trial, is_as_recorded, result_of
+from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
+from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.selectors import parse_selector
+from skipctl.runners import suite
+from skipctl.runners.suite import SuiteFile
+from skipctl.runners.supervisor import Launcher
+
+_CANARIES = 2
+
+
+@dataclass
+class Plan:
+    trials: list[Trial] = field(default_factory=list)
+    settled: list[Result] = field(default_factory=list)
+    """Results that need no run."""
+    coverage: list[Coverage] = field(default_factory=list)
+    arguments: dict[str, ArgumentsRecord] = field(default_factory=dict)
+    canaries: list[Trial] = field(default_factory=list)
+    """Tests that no rule hides, which should pass on a healthy GPU."""
+
+
+class Planner:
+    def __init__(
+        self, database: Database, matcher: Matcher, rules: Sequence[Rule], launcher: Launcher
+    ) -> None:
+        self._database = database
+        self._settings = database.config.verify
+        self._base = database.catalog.base
+        self._matcher = matcher
+        self._rules = dict.fromkeys(rules)
+        self._launcher = launcher
+        self._plan = Plan()
+        self._selected: dict[Rule, dict[str, None]] = defaultdict(dict)
+        self._matched: set[tuple[Rule, str]] = set()
+        self._incomplete: dict[tuple[Rule, str], str] = {}
+        self._unseen_notes: dict[tuple[Rule, str], str] = {}
+        self._suite_files: list[Parts] = []
+
+    def plan(self, other_work: Iterable[NodeId]) -> Plan:
+        in_pytest = self._plan_commands(list(other_work))
+        if in_pytest:
+            self._plan_pytest(in_pytest)
+        for rule in self._rules:
+            self._close(rule)
+        return self._plan
+
+    def _plan_commands(self, listed: list[NodeId]) -> dict[Rule, list[str]]:
+        """Plan the work that templates run, and return the selectors that are left to pytest."""
+        templates = self._settings.commands
+        in_pytest: dict[Rule, list[str]] = defaultdict(list)
+        work = {test.text(self._base): test for test in listed}
+        unlisted = []
+        for rule in self._rules:
+            for text in rule.tests:
+                is_listed = any(rule.selector_matches(text, test) for test in listed)
+                tests = [] if is_listed else commands.spelled_out(rule, text, templates, self._base)
+                work.update({test.text(self._base): test for test in tests})
+                if not tests and parse_selector(text).is_other_work:
+                    unlisted.append((rule, text))
+                elif not tests and not (is_listed and parse_selector(text).path):
+                    in_pytest[rule].append(text)
+        for test in work.values():
+            command = commands.command_for(test, templates, self._base)
+            if command and (trial := self._consider(test)):
+                trial.command = commands.fill_template(command, test, self._base)
+                trial.pass_output = command.pass_output
+                self._plan.trials.append(trial)
+        for key in unlisted:
+            if key not in self._matched:
+                self._incomplete[key] = (
+                    "not pytest: it needs a template under `verify.commands`, and a full "
+                    "id or --inventory"
+                )
+        return in_pytest
+
+    def _plan_pytest(self, selectors: dict[Rule, list[str]]) -> None:
+        listing = suite.list_files(self._launcher)
+        everything = suite.whole_suite(self._database, self._launcher, listing)
+        reach = {
+            path: self._reaching(selectors, path_parts(path))
+            for path in everything or listing.files
+        }
+        wanted = [path for path in listing.files if reach[path]]
+        apart = [path for path in wanted if self._matcher.decide_file(path_parts(path))]
+        together = [path for path in wanted if path not in apart]
+        for file in suite.collect_files(self._launcher, listing, together, apart):
+            self._plan_file(file, reach[file.path])
+        for path in set(reach) - set(listing.files):
+            note = f"{relative_path(path_parts(path), self._base)} is outside this run"
+            self._incomplete.update(dict.fromkeys(reach[path], note))
+        self._suite_files = [path_parts(path) for path in reach]
+        if everything is None:
+            for rule, texts in selectors.items():
+                for text in texts:
+                    if not self._is_within_one_seen_file(text, rule):
+                        self._incomplete[rule, text] = "the whole suite could not be listed"
+
+    def _is_within_one_seen_file(self, text: str, rule: Rule) -> bool:
+        selector = parse_selector(text)
+        is_one_file = selector.path and not selector.is_folder and "*" not in "".join(selector.path)
+        return bool(is_one_file) and any(
+            selector.matches_path(p, rule.issue.root) for p in self._suite_files
+        )
+
+    @staticmethod
+    def _reaching(selectors: dict[Rule, list[str]], path: Parts) -> list[tuple[Rule, str]]:
+        return [
+            (rule, text)
+            for rule, texts in selectors.items()
+            if rule.allows_file(path)
+            for text in texts
+            if parse_selector(text).matches_path(path, rule.issue.root)
+        ]
+
+    def _plan_file(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
+        if file.failure:
+            self._plan_unimportable(file, reaching)
+        for test in {test.qualified_name: test for test in file.tests}.values():
+            is_deselected = test.qualified_name in file.deselected
+            trial = self._consider(test)
+            if trial and is_deselected:
+                self._settle(trial.id, trial.rules, "not-run", "deselected by the pytest arguments")
+            elif trial:
+                trial.file = file.path
+                self._plan.trials.append(trial)
+            elif len(self._plan.canaries) < _CANARIES and not (
+                is_deselected or self._matcher.decide(test)
+            ):
+                self._plan.canaries.append(Trial(test.text(self._base), test, [], 1, file.path))
+
+    def _plan_unimportable(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
+        assert file.failure
+        name = relative_path(file.parts, self._base)
+        decision = self._matcher.decide_file(file.parts)
+        whole_file_rules = decision.rules if decision else []
+        note = f"{name} is not importable: {file.failure.error.partition(chr(10))[0]}"
+        for rule in whole_file_rules:
+            if rule in self._rules:
+                verdict: Verdict = (
+                    "still-failing" if is_as_recorded(file.failure, rule) else "changed"
+                )
+                verdict = verdict if file.failure.is_failure else "not-run"
+                self._plan.settled.append(result_of(name, rule, verdict, [file.failure], note))
+                self._selected[rule][name] = None
+        # A file that never runs here cannot hold up a selector that does not name it.
+        never_runs = decision is not None or not file.failure.is_failure
+        for rule, text in reaching:
+            selector = parse_selector(text)
+            if selector.is_whole_file and rule in whole_file_rules:
+                self._matched.add((rule, text))
+            elif selector.path or rule.files or not never_runs:
+                self._incomplete[rule, text] = note
+            else:
+                self._unseen_notes[rule, text] = note
+
+    def _consider(self, test: NodeId) -> Trial | None:
+        hits = [hit for hit in self._database.ruleset.hits(test) if hit.rule in self._rules]
+        if not hits:
+            return None
+        name = test.text(self._base)
+        self._matched.update(hits)
+        selecting = list(dict.fromkeys(hit.rule for hit in hits))
+        for rule in selecting:
+            self._selected[rule][name] = None
+        if test.arguments and any(rule.params or rule.dtypes for rule in selecting):
+            self._plan.arguments[name] = ArgumentsRecord(**test.arguments().to_json())
+        rules = [rule for rule in selecting if self._matcher.applies(rule, test)]
+        settings = self._settings
+        repeats = [settings.flaky_repeat if rule.is_unsteady else settings.repeat for rule in rules]
+        return Trial(name, test, rules, max(repeats)) if rules else None
+
+    def _settle(self, test: str, rules: Iterable[Rule], verdict: Verdict, note: str) -> None:
+        self._plan.settled += [result_of(test, rule, verdict, note=note) for rule in rules]
+
+    def _close(self, rule: Rule) -> None:
+        for text in dict.fromkeys(rule.tests):
+            key = rule, text
+            if key in self._matched:
+                continue
+            doubt = (
+                self._incomplete.get(key)
+                or self._unseen_notes.get(key)
+                or self._outside_suite(rule, text)
+            )
+            if doubt:
+                self._incomplete[key] = doubt
+            self._settle(text, [rule], "not-run" if doubt else "gone", doubt or "no such test")
+        self._plan.coverage.append(
+            Coverage(
+                issue=rule.issue.id,
+                rule=rule.index,
+                rule_hash=rule.meaning,
+                selectors=rule.tests,
+                filters=Filters(**rule.filters),
+                selected=list(self._selected[rule]),
+                incomplete=[text for text in rule.tests if (rule, text) in self._incomplete],
+            )
+        )
+
+    def _outside_suite(self, rule: Rule, text: str) -> str | None:
+        selector, root = parse_selector(text), rule.issue.root
+        if any(rule.allows_file(p) and selector.matches_path(p, root) for p in self._suite_files):
+            return None
+        if not selector.path and not rule.files:
+            return "pytest collects no file; set `verify.paths`"
+        if self._sources.holds(rule, selector):
+            return "its file exists, but pytest does not collect it; check `verify.paths`"
+        return None
+
+    @cached_property
+    def _sources(self) -> SourceTree:
+        return SourceTree(self._database.folder, [self._launcher.folder])

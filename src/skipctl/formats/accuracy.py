@@ -1,0 +1,113 @@
+"""Expected-accuracy tables: a row for each model, a column for each dtype, a folder for each
+driver.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from skipctl.formats.entries import (
+    INACTIVE,
+    NOT_UNDERSTOOD,
+    Data,
+    Entry,
+    Harvest,
+    Reason,
+    any_of_places,
+    place_of,
+)
+from skipctl.model.dtypes import lookup_dtype
+from skipctl.model.links import find_links
+from skipctl.results.tables import (
+    Row,
+    is_pass,
+    read_rows,
+    status_signature,
+    suite_and_mode,
+    usual_status,
+)
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_text
+from skipctl.support.text import slug
+
+_DRIVER_STREAM = re.compile(r"lts\d*|rolling")
+
+
+def read(source: Path) -> Harvest:
+    if (source / ".github/ci_expected_accuracy").is_dir():
+        source = source / ".github/ci_expected_accuracy"
+    paths = sorted(source.rglob("*.[cC][sS][vV]")) if source.is_dir() else [source]
+    if not paths:
+        raise SkipctlError("no table (*.csv) below it", source)
+    tags = {path: _tag_of(path, source) for path in paths}
+    streams = set(tags.values())
+
+    def conditions(places: Collection[str]) -> list[Data]:
+        is_everywhere = (
+            len(streams) > 1 and {json.loads(place).get("tags") for place in places} == streams
+        )
+        return [{}] if is_everywhere else any_of_places(places)
+
+    harvest = Harvest(tags=sorted(filter(None, streams)), conditions=conditions)
+    for path in paths:
+        suite, mode = suite_and_mode(path.name)
+        if not (suite and mode):
+            raise SkipctlError(
+                "its name must give the suite and mode, as inductor_torchbench_inference.csv does",
+                path,
+            )
+        for row in read_rows(read_text(path, limits.LIST_FILE_BYTES), path, ["name"]):
+            _read_row(row, suite, mode, tags[path], harvest, path)
+    return harvest
+
+
+def _tag_of(path: Path, source: Path) -> str | None:
+    name = slug(path.resolve().parent.name)
+    return name if _DRIVER_STREAM.fullmatch(name) or source not in (path, path.parent) else None
+
+
+def _read_row(
+    row: Row, suite: str, mode: str, tag: str | None, harvest: Harvest, path: Path
+) -> None:
+    model = row.cells.get("name", "")
+    if row.surplus or not model:
+        harvest.leave_out(
+            NOT_UNDERSTOOD, path, row.line, "the row has no name, or more cells than the header"
+        )
+        return
+    links = tuple(find_links(" ".join(row.comments)))
+    if links and all(
+        is_pass(cell) for column, cell in row.cells.items() if cell and column != "name"
+    ):
+        harvest.remark(
+            path, row.line, f"{model} passes in every dtype, so {links[0]} hides nothing"
+        )
+    for column, cell in row.cells.items():
+        dtype, status = lookup_dtype(column), usual_status(cell)
+        if column == "name":
+            continue
+        if not status or is_pass(status):
+            harvest.leave_out(INACTIVE, path, row.line)
+        elif dtype is None or not re.fullmatch(r"\w+", status):
+            harvest.leave_out(
+                NOT_UNDERSTOOD, path, row.line, f"{column!r} is no dtype, or {cell!r} is no status"
+            )
+        else:
+            title = None if links or row.comments else f"{suite} models that end in {status}"
+            reason = Reason(model, tuple(row.comments), links, title, group=title)
+            selector = f"{suite}/{mode}::{model}"
+            origin = f"{tag} {selector} {dtype} {status}"
+            entry = Entry(
+                origin,
+                selector,
+                reason,
+                place_of(tags=tag),
+                "xfail",
+                status_signature(status),
+                dtype=dtype,
+            )
+            harvest.add(path, row.line, [entry])

@@ -1,0 +1,137 @@
+"""Labelled GitHub issues with `Cases:` blocks, as torch-xpu-ops uses them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skipctl.formats.entries import INACTIVE, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.machine.facts import SYSTEMS
+from skipctl.machine.platforms import PlatformTable
+from skipctl.results.names import id_from_dotted
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import slug
+
+LABELS = ("skipped", "skipped_bmg", "skipped_windows", "skipped_dpclang")
+_CHECKOUT = "third_party/torch-xpu-ops/"
+_CASE = re.compile(r"[\w-]+,\s*([\w.-]*),\s*([^\s,\[]+(?:\[.*\])?)")
+_NODE_ID = re.compile(r"\S+\.py::[^\s\[]+(?:\[.*\])?")
+
+
+class Case(NamedTuple):
+    line: int
+    text: str
+    test: str | None
+    is_struck: bool
+
+
+def parse_case(text: str) -> str | None:
+    found = _CASE.fullmatch(text)
+    return id_from_dotted(found[1], found[2]) if found else None
+
+
+def cases_in(body: str) -> Iterator[Case]:
+    """A block runs from a line with `Cases:` to the first line with no letter or digit."""
+    is_in_block = False
+    for number, line in enumerate((line.strip() for line in body.split("\n")), 1):
+        if "Cases:" in line:
+            is_in_block = True
+        elif not re.search(r"[^\W_]", line):
+            is_in_block = False
+        elif is_in_block:
+            text = line.strip("~")
+            test = text if _NODE_ID.fullmatch(text) else parse_case(text)
+            yield Case(number, text, test, line.startswith("~~"))
+
+
+def clean_title(title: str) -> str:
+    return re.sub(
+        r"^\s*\[(?:Bug Skip|CI Failure|Bug)\]:?\s*", "", " ".join(title.split()), flags=re.I
+    )
+
+
+def read(
+    documents: Sequence[Any], path: Path, table: PlatformTable, wanted: Sequence[str] = ()
+) -> Harvest:
+    """Any other label among `wanted` counts as `skipped` does."""
+    harvest = Harvest()
+    for issue in _issues(documents, path):
+        url = str(issue.get("html_url") or issue.get("url") or "")
+        url = re.sub(r"^https://api\.github\.com/repos/", "https://github.com/", url)
+        name = url or f"#{issue.get('number')}"
+        labels = [
+            str(label.get("name") if isinstance(label, dict) else label).lower()
+            for label in issue.get("labels") or ()
+        ]
+        is_wanted = any(
+            label.lower() in labels and not label.startswith("skipped") for label in wanted
+        )
+        places = list(
+            _places(["skipped"] if is_wanted or "labels" not in issue else labels, table, harvest)
+        )
+        cases = list(cases_in(issue.get("body") or ""))
+        if (
+            str(issue.get("state", "open")).lower() != "open"
+            or "pull_request" in issue
+            or not places
+        ):
+            harvest.leave_out(INACTIVE, path, None, number=len(cases))
+            continue
+        if not cases:
+            harvest.remark(path, None, f"{name} is labelled, but has no line under `Cases:`")
+        title = clean_title(str(issue.get("title") or "")) or f"Issue {name}"
+        reason = Reason(name, links=(url,) if url else (), title=title, group=None if url else name)
+        action = "flaky" if "random" in labels else "xfail"
+        for case in cases:
+            if case.is_struck:
+                harvest.leave_out(INACTIVE, path, None)
+            elif case.test is None:
+                message = (
+                    f"{name}, line {case.line} of its body: {case.text[:200]!r} is not "
+                    f"`category,class,test`"
+                )
+                harvest.leave_out(NOT_UNDERSTOOD, path, None, message)
+            else:
+                origin, selector = f"{name} {places} {case.test}", case.test.removeprefix(_CHECKOUT)
+                harvest.add(
+                    path, None, [Entry(origin, selector, reason, place, action) for place in places]
+                )
+    return harvest
+
+
+def _issues(documents: Sequence[Any], path: Path) -> Iterator[dict[str, Any]]:
+    for document in documents:
+        if isinstance(document, list):  # a page, or a list of pages
+            yield from _issues(document, path)
+        elif isinstance(document, dict) and isinstance(document.get("items"), list):
+            yield from _issues(document["items"], path)
+        elif (
+            isinstance(document, dict)
+            and isinstance(document.get("body", 0), (str, type(None)))
+            and isinstance(document.get("labels") or [], list)
+        ):
+            yield document
+        else:
+            raise SkipctlError(
+                "this is not a list of issues with bodies; make it with "
+                "`gh issue list --json number,title,url,state,labels,body`",
+                path,
+            )
+
+
+def _places(labels: Sequence[str], table: PlatformTable, harvest: Harvest) -> Iterator[str]:
+    for label in sorted(labels):
+        word = slug(label.removeprefix("skipped_"))
+        if label == "skipped":
+            yield place_of()
+        elif not label.startswith("skipped_") or not word:
+            continue
+        elif word in SYSTEMS:
+            yield place_of(os=word)
+        elif platform := ("dg2" if word == "arc" else table.lookup(word)):
+            yield place_of(platform=platform)
+        else:
+            harvest.tags.append(word)
+            yield place_of(tags=word)

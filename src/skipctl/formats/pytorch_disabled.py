@@ -1,0 +1,85 @@
+"""PyTorch's disabled-tests JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import parse_json, read_text
+
+_PLACES = {
+    "linux": place_of(os="linux"),
+    **dict.fromkeys(("mac", "macos"), place_of(os="macos")),
+    **dict.fromkeys(("win", "windows"), place_of(os="windows")),
+    "rocm": place_of(platform="rocm"),
+    "xpu": place_of(platform="xpu"),
+    "dynamo_wrapped": place_of(env={"PYTORCH_TEST_WITH_DYNAMO": "1"}),
+    **{
+        mode: place_of(env={f"PYTORCH_TEST_WITH_{mode.upper()}": "1"})
+        for mode in ("asan", "dynamo", "inductor", "slow")
+    },
+}
+_KEY = re.compile(r"\s*(\S+)\s+\((?:\S*\.)?(\w+)\)\s*")
+_DEVICE = "(?:cpu|cuda|xpu|mps|meta)"
+_DTYPE = r"(?:b?float\d+|float8_[a-z0-9]+|u?int\d+|complex\d+|bool)"
+VARIANTS_SUFFIX = f"(?:_{_DEVICE})?_{_DTYPE}$"
+
+
+def selectors_for(class_name: str, method: str) -> list[str]:
+    """The class matches by prefix, and the method also covers its `_device_dtype` variants."""
+    selectors = [f"{class_name}*::{method}"]
+    if not re.search(f"_(?:{_DEVICE}|{_DTYPE})$", method):
+        selectors.append(rf"re:^{class_name}\w*::{re.escape(method)}{VARIANTS_SUFFIX}")
+    return selectors
+
+
+def read(path: Path) -> Harvest:
+    text = read_text(path, limits.LIST_FILE_BYTES)
+    data = parse_json(text, path)[0]
+    if not isinstance(data, dict):
+        raise SkipctlError(
+            'expected {"test_name (module.Class)": [number, url, platforms]}', path, 1
+        )
+    harvest = Harvest()
+    line, position = 1, 0
+    for key, value in data.items():
+        start = max(text.find(json.dumps(key), position), position)
+        line, position = line + text.count("\n", position, start), start
+        found = _KEY.fullmatch(key)
+        if not (
+            isinstance(value, list)
+            and len(value) > 1
+            and isinstance(value[-2], str)
+            and isinstance(value[-1], list)
+        ):
+            harvest.leave_out(
+                NOT_UNDERSTOOD, path, line, f"the value of {key!r} is not [number, url, platforms]"
+            )
+            continue
+        if not found:
+            harvest.leave_out(
+                NEVER_APPLIES,
+                path,
+                line,
+                f"{key!r} matches nothing; write `test_name (module.Class)`",
+            )
+            continue
+        words = [str(word).lower() for word in value[-1]]
+        places = [_PLACES[word] for word in words if word in _PLACES]
+        if unknown := [word for word in words if word not in _PLACES]:
+            effect = "" if places else ", so the test is disabled everywhere"
+            harvest.remark(path, line, f"PyTorch drops the unknown platforms {unknown}{effect}")
+        url = value[-2].strip()
+        title = f"Disabled upstream: {found[2]}.{found[1]}"
+        reason = Reason(found[2], links=(url,) if url else (), title=title)
+        entries = [
+            Entry(f"{key} {sorted(words)}", selector, reason, place)
+            for selector in selectors_for(found[2], found[1])
+            for place in places or [place_of()]
+        ]
+        harvest.add(path, line, entries)
+    return harvest

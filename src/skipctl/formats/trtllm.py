@@ -1,0 +1,94 @@
+"""TensorRT-LLM's waives: `[full:PLATFORM/]NAME MARKER (REASON)`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from skipctl.formats.entries import (
+    INACTIVE,
+    NEVER_APPLIES,
+    NOT_UNDERSTOOD,
+    REPEATED,
+    Entry,
+    Harvest,
+    Reason,
+    place_of,
+)
+from skipctl.model.links import find_links
+from skipctl.model.nodeid import split_names, split_path
+from skipctl.support import limits
+from skipctl.support.reading import read_text
+from skipctl.support.text import unpasted
+
+_ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
+_PREFIX = re.compile(r"full:(\w[\w.-]*)/")
+_BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
+
+
+def read(path: Path) -> Harvest:
+    harvest = Harvest()
+    latest: dict[str, tuple[int, Entry]] = {}
+    for number, raw in enumerate(unpasted(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1):
+        line, _, comment = (part.strip() for part in raw.partition("#"))
+        if not line:
+            continue
+        marker = next((word for word in _ACTIONS if f" {word}" in line), None)
+        name, _, rest = (part.strip() for part in line.partition(f" {marker}"))
+        reason = re.fullmatch(r"(?:\(([^)]*)(?:\).*)?)?", rest)
+        if line.startswith(("%", "<%")) or "${" in line:
+            harvest.leave_out(
+                NOT_UNDERSTOOD,
+                path,
+                number,
+                "a Mako template is not rendered; import the rendered file",
+            )
+        elif marker and not reason:
+            harvest.leave_out(
+                NOT_UNDERSTOOD, path, number, f"the text after {marker} must be in parentheses"
+            )
+        elif not marker or not reason or not _ACTIONS[marker]:
+            harvest.leave_out(
+                INACTIVE, path, number, "without SKIP, XFAIL or UNSTABLE, a line waives nothing"
+            )
+        elif entry := _entry(name, str(_ACTIONS[marker]), [reason[1] or "", comment], harvest):
+            if name in latest:
+                harvest.leave_out(
+                    REPEATED, path, latest[name][0], f"line {number} replaces this one"
+                )
+            latest[name] = number, entry
+        else:
+            harvest.leave_out(
+                NEVER_APPLIES,
+                path,
+                number,
+                f"{name[:200]!r} matches nothing: a waive must be a whole node id",
+            )
+    for number, entry in latest.values():
+        harvest.add(path, number, [entry])
+    return harvest
+
+
+def _entry(name: str, action: str, texts: list[str], harvest: Harvest) -> Entry | None:
+    prefix = _PREFIX.match(name)
+    test = name[prefix.end() if prefix else 0 :]
+    if test.startswith("unittest/"):
+        test = f"test_unittests.py::test_unittests_v2[{test}]"
+    file, rest = split_path(test)
+    names, params = split_names(rest)
+    if not file or not names or (params is None and names[-1][:1].isupper()):
+        return None
+    word = prefix[1].lower() if prefix else ""
+    # A prefix is CI's own name for a machine, compared exactly: B200 is not B200_PCIe.
+    is_platform = bool(re.fullmatch(r"sm[1-9]\d{1,2}", word))
+    harvest.tags += [word] if word and not is_platform else []
+    links = tuple(find_links(" ".join(texts)))
+    bug = _BUG.match(links[0]) if links else None
+    reason = Reason(
+        file, tuple(filter(None, texts)), links, group=f"nvbug {bug[1]}" if bug else None
+    )
+    place = place_of(platform=word) if is_platform else place_of(tags=word)
+    if params is not None:
+        return Entry(f"{name} {action}", test, reason, place, action)
+    # There, a bare name does not cover its parameters.
+    return Entry(f"{name} {action}", f"re:^{re.escape(rest)}$", reason, place, action, file=file)

@@ -1,0 +1,300 @@
+"""torch-xpu-ops' skip dicts, whose entries go to `pytest -k "not a and not b"`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.formats.keywords import KEYWORD, FileTests, as_selector
+from skipctl.formats.skip_dicts import Item, Key, SkipDict, read_skip_dict
+from skipctl.machine.platforms import PlatformTable
+from skipctl.model.links import find_links
+from skipctl.model.nodeid import NodeId, Parts, path_parts, without_steps_up
+from skipctl.support.errors import SkipctlError, nearest
+
+REPOSITORY = "intel/torch-xpu-ops"
+_LIST_NAME = re.compile(r"skip_list(?:_(\w+))?|(windows)_skip_dict")
+_COMMON_TARGET = "bmg", "linux"  # where CI runs the common list alone
+_ACCIDENT = Reason(
+    subject="",
+    title="Hidden by accident: their names contain another test's name",
+    text=(
+        "Nobody listed these tests. pytest -k matched them as substrings.",
+        "skipctl verify shows which of them pass.",
+    ),
+    group="hidden by accident",
+)
+
+
+@dataclass
+class SkipList:
+    path: Path
+    folder: str
+    """From the checkout's root."""
+    suffix: str
+    content: SkipDict
+    platform: str | None = None
+    os: str | None = None
+    tag: str | None = None
+
+    @property
+    def names_the_files(self) -> bool:
+        """Its runner takes the files to run from it. Other lists only add to the common one."""
+        return (
+            not (self.platform or self.os or self.tag)
+            or self.suffix == "windows"
+            or self.is_for_pytorch
+        )
+
+    @property
+    def is_for_pytorch(self) -> bool:
+        return self.suffix == "win_mtl" and not self.folder.endswith("extended")
+
+    def file_of(self, key: str) -> str:
+        key = key.replace("\\", "/")
+        if self.is_for_pytorch and key == "test_xpu.py":
+            return "../../test/test_xpu.py"
+        return posixpath.normpath(
+            key if key.startswith(f"{self.folder}/") else posixpath.join(self.folder, key)
+        )
+
+
+def read(checkout: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> Harvest:
+    return _Importer(checkout, table, inventory).run()
+
+
+class _Importer:
+    def __init__(self, source: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> None:
+        self._source = source = source.resolve()
+        self._table = table
+        self._harvest = Harvest()
+        start = source if source.is_dir() else source.parent
+        is_root = (
+            folder
+            for folder in (start, *start.parents)
+            if start.is_relative_to(folder / "test/xpu")
+        )
+        self._root = next(is_root, start)
+        self._by_path: dict[Parts, list[NodeId]] = defaultdict(list)
+        for test in inventory:
+            self._by_path[test.path].append(test)
+        self._tests_of: dict[str, FileTests | None] = {}
+        self._meant: set[tuple[str, str, str]] = set()
+        self._sources = sorted(
+            p.relative_to(self._root).as_posix() for p in (self._root / "test").rglob("test_*.py")
+        )
+
+    def run(self) -> Harvest:
+        lists = list(filter(None, map(self._open, self._list_files())))
+        for skip_list in lists:
+            common = [
+                other
+                for other in lists
+                if other.folder == skip_list.folder and other.suffix == "common"
+            ]
+            is_overlay = common and not skip_list.names_the_files
+            self._read_list(
+                skip_list,
+                [key.text or "" for key in common[0].content.keys] if is_overlay else None,
+            )
+        harvest = self._harvest
+        harvest.entries = [
+            entry
+            for entry in harvest.entries
+            if entry.reason is not _ACCIDENT
+            or all(
+                (entry.file, entry.selector, place) not in self._meant
+                for place in (entry.place, "{}")
+            )
+        ]
+        machines = [_COMMON_TARGET] if any(entry.suffix == "common" for entry in lists) else []
+        for entry in lists:
+            systems = [entry.os] if entry.os else ["linux", "windows"]
+            machines += [(entry.platform, system) for system in systems if entry.platform]
+        harvest.targets = {
+            f"{gpu}-{system}": {"platform": gpu, "os": system} for gpu, system in sorted(machines)
+        }
+        return harvest
+
+    def _list_files(self) -> list[Path]:
+        if self._source.is_file():
+            return [self._source]
+        top = self._source / "test/xpu" if (self._source / "test/xpu").is_dir() else self._source
+        found = [path for path in top.rglob("*skip_*.py") if _LIST_NAME.fullmatch(path.stem)]
+        if not found:
+            raise SkipctlError(
+                "no skip_list_*.py below it; give a checkout of torch-xpu-ops", self._source
+            )
+        return sorted(found, key=lambda path: (len(path.parts), "common" not in path.name, path))
+
+    def _open(self, path: Path) -> SkipList | None:
+        try:
+            content = read_skip_dict(path)
+        except SkipctlError as error:
+            if path == self._source:
+                raise
+            self._harvest.remark(
+                path, error.line, f"{error.message}; none of it was imported", NOT_UNDERSTOOD
+            )
+            self._harvest.has_unreadable_file = True
+            return None
+        name = _LIST_NAME.fullmatch(path.stem)
+        suffix = (name and (name[1] or name[2])) or "common"
+        skip_list = SkipList(path, path.parent.relative_to(self._root).as_posix(), suffix, content)
+        words = [] if suffix == "common" or suffix.startswith("dist") else suffix.split("_")
+        if words[:1] in (["win"], ["windows"], ["linux"]):
+            skip_list.os = "linux" if words.pop(0) == "linux" else "windows"
+        if rest := "-".join(words):
+            skip_list.platform = "dg2" if rest == "arc" else self._table.lookup(rest)
+            if skip_list.platform is None:
+                skip_list.tag = rest.lower()
+                self._harvest.tags.append(skip_list.tag)
+                self._harvest.remark(
+                    path, 1, f"{rest!r} is no platform, so this list applies under that tag"
+                )
+        for line in content.ignored_lines:
+            self._harvest.remark(
+                path, line, "this statement was not read; only `skip_dict` is", NOT_UNDERSTOOD
+            )
+        return skip_list
+
+    def _read_list(self, skip_list: SkipList, files_run: list[str] | None) -> None:
+        keys = skip_list.content.keys
+        last = {key.text: key for key in keys}
+        for key in keys:
+            problem = self._key_problem(key, last[key.text], files_run)
+            if problem:
+                size = len(key.items)
+                self._harvest.leave_out(
+                    problem[0], skip_list.path, key.line, f"{problem[1]} (entries: {size})", size
+                )
+                continue
+            file = skip_list.file_of(key.text or "")
+            if not (skip_list.platform or skip_list.os or skip_list.tag):
+                self._note_file_to_run(skip_list, key, file)
+            for item in key.items:
+                self._read_item(skip_list, without_steps_up(file), item)
+
+    def _key_problem(
+        self, key: Key, last: Key, files_run: list[str] | None
+    ) -> tuple[str, str] | None:
+        if key.text is None:
+            return NOT_UNDERSTOOD, "the key is not a constant; write it as a string"
+        if key is not last:
+            return (
+                NEVER_APPLIES,
+                f"the key {key.text!r} comes again on line {last.line}, and Python keeps "
+                f"that one; merge the two",
+            )
+        if key.is_bare_string:
+            return (
+                NOT_UNDERSTOOD,
+                "the value is not a tuple, so the runner would read it letter by letter; "
+                "add a comma",
+            )
+        if files_run is None and key.text.endswith(".py") and key.text.isprintable():
+            return None
+        if files_run is not None and key.text in files_run:
+            return None
+        meant = key.text.replace("\t", "/t").replace("\\", "/")
+        elsewhere = [path for path in self._sources if path.endswith(f"/{meant}")]
+        if meant not in (files_run or ()) and elsewhere:
+            repair = f"it is {elsewhere[0]}, which this list's runner does not run"
+        elif guess := nearest(meant, files_run or [meant.partition(".")[0] + ".py"], 0.9):
+            repair = (
+                f"did you mean {guess!r}? That repair would start skipping tests that run today"
+            )
+        else:
+            repair = "no such file is in the common list; delete them"
+        return NEVER_APPLIES, f"the key {key.text!r} names no file that is run; {repair}"
+
+    def _note_file_to_run(self, skip_list: SkipList, key: Key, file: str) -> None:
+        name = "extended" if skip_list.folder.endswith("extended") else skip_list.suffix
+        self._harvest.file_lists.setdefault(name, []).append(file)
+        if (self._root / file).is_file():
+            self._harvest.suite_paths += [] if name.startswith("dist") else [self._root / file]
+        elif self._sources and not file.startswith("../"):
+            self._harvest.remark(
+                skip_list.path, key.line, f"{file} does not exist; delete the key, or correct it"
+            )
+
+    def _read_item(self, skip_list: SkipList, file: str, item: Item) -> None:
+        harvest, path = self._harvest, skip_list.path
+        keywords = re.split(r"\s+and\s+not\s+", (item.text or "").strip())
+        if len(item.pieces) > 1 and item.pieces[-1].startswith("test"):
+            harvest.leave_out(
+                NEVER_APPLIES,
+                path,
+                item.line,
+                f"a comma is missing after {item.pieces[0]!r}, so Python joins it to the "
+                f"next: {item.text!r} matches nothing",
+            )
+        elif item.text is None or not all(map(KEYWORD.fullmatch, keywords)):
+            harvest.leave_out(
+                NOT_UNDERSTOOD,
+                path,
+                item.line,
+                f"{item.text or 'the entry'!r} is not a plain name; give each name its own entry",
+            )
+        elif ":" in item.text.partition("[")[0] and not item.text.endswith(".py::"):
+            name = item.text.rpartition(":")[2]
+            harvest.leave_out(
+                NEVER_APPLIES,
+                path,
+                item.line,
+                f"{item.text!r} matches nothing, as no name holds ':'; did you mean {name!r}?",
+            )
+        else:
+            template = Entry(
+                origin=f"{skip_list.folder} {skip_list.suffix} {file} {item.text}",
+                selector="",
+                reason=Reason(
+                    subject=file.removeprefix("test/xpu/"),
+                    text=tuple(item.comment),
+                    links=tuple(find_links("\n".join(item.comment), REPOSITORY)),
+                ),
+                place=place_of(platform=skip_list.platform, os=skip_list.os, tags=skip_list.tag),
+                file=file,
+            )
+            harvest.add(
+                path,
+                item.line,
+                [e for word in keywords for e in self._entries(word, template, path, item.line)],
+            )
+
+    def _entries(self, keyword: str, template: Entry, path: Path, line: int) -> list[Entry]:
+        file = template.file or ""
+        if keyword.endswith(".py::") or keyword.lower() in posixpath.basename(file).lower():
+            return [replace(template, selector=file, file=None)]
+        tests = self._tests_in(file)
+        meant, accidental = tests.resolve(keyword) if tests else ([], [])
+        if tests and not meant:
+            guess = tests.nearest(keyword)
+            repair = (
+                f"did you mean {guess!r}?" if guess else "delete it if the inventory is complete"
+            )
+            self._harvest.remark(
+                path, line, f"{keyword!r} matches nothing in the inventory, and is kept; {repair}"
+            )
+        self._meant.update((file, selector, template.place) for selector in meant)
+        return [
+            *(replace(template, selector=selector) for selector in meant or [as_selector(keyword)]),
+            *(replace(template, selector=selector, reason=_ACCIDENT) for selector in accidental),
+        ]
+
+    def _tests_in(self, file: str) -> FileTests | None:
+        if file not in self._tests_of:
+            parts = path_parts(file)
+            found = [
+                t
+                for path, tests in self._by_path.items()
+                if path[-len(parts) :] == parts
+                for t in tests
+            ]
+            self._tests_of[file] = FileTests(found) if found else None
+        return self._tests_of[file]
