@@ -12,7 +12,7 @@ from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import inspect_database
 from skipctl.features.importing.merging import merge
 from skipctl.features.lint.review import Linter
-from skipctl.features.prune.evidence_set import Ledger
+from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.triage import adding
 from skipctl.features.triage.checking import Check
@@ -126,7 +126,7 @@ def as_evidence(path):
     evidence.time = datetime.datetime.now(datetime.timezone.utc)
     propose(
         db,
-        Ledger(db, {"e": evidence}, 30),
+        EvidenceSet(db, {"e": evidence}, 30),
         Options(driver_bound=len(evidence.rules_hash) % 2, skip_to_xfail=True),
     )
 

@@ -27,7 +27,7 @@ RULES = [
 
 def test_the_hashes_that_evidence_stores():
     rules = database({"a": {"title": "A", "rules": RULES}}).ruleset.rules
-    assert [rule.meaning for rule in rules] == [
+    assert [rule.behaviour_hash for rule in rules] == [
         "a606b315f623df08",
         "a1e1597030cd0ec0",
         "af69ff71cded4fea",

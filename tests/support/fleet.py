@@ -2,7 +2,7 @@
 
 import datetime
 
-from skipctl.features.prune.evidence_set import Ledger
+from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.verify.verdicts import result_of
 from skipctl.model.nodeid import NodeId
@@ -29,7 +29,7 @@ def evidence(db, machine, verdicts, *, days_old=0, name=None):
         for selector in rule.tests:
             if not any(rule.selector_matches(selector, tests[text]) for text in selected):
                 results.append(result_of(selector, rule, "gone"))
-        place = {"issue": rule.issue.id, "rule": rule.index, "rule_hash": rule.meaning}
+        place = {"issue": rule.issue.id, "rule": rule.index, "rule_hash": rule.behaviour_hash}
         coverage.append(
             Coverage(
                 **place, selectors=rule.tests, filters=Filters(**rule.filters), selected=selected
@@ -44,7 +44,7 @@ def evidence(db, machine, verdicts, *, days_old=0, name=None):
 
 
 def proposal(db, *entries, **options):
-    ledger = Ledger(db, {f"{index}.json": entry for index, entry in enumerate(entries)}, 30)
+    ledger = EvidenceSet(db, {f"{index}.json": entry for index, entry in enumerate(entries)}, 30)
     return propose(db, ledger, Options(**options))
 
 

@@ -14,7 +14,7 @@ from skipctl.database.loading import Database
 from skipctl.features.triage import adding
 from skipctl.features.triage.checking import Check
 from skipctl.features.triage.locating import Locator
-from skipctl.formats.bug_report.reading import Reading, read_report
+from skipctl.formats.bug_report.reading import ReportedFailures, read_report
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.model.links import parse_ticket
@@ -103,7 +103,7 @@ def command(
         raise click.UsageError("give --from, or --title and --test")
     database = databases.load_or_start(to_write=not dry_run)
     request = _request(database, given)
-    reading = _read(source, database, given) if source else Reading()
+    reading = _read(source, database, given) if source else ReportedFailures()
     if reading is None:
         inform("Nothing to add: every failure in these results is known.")
         if output_format == "json":
@@ -158,7 +158,7 @@ def _machine(database: Database, given: dict[str, Any]) -> Machine:
     ).resolve(database.catalog)
 
 
-def _read(source: str, database: Database, given: dict[str, Any]) -> Reading | None:
+def _read(source: str, database: Database, given: dict[str, Any]) -> ReportedFailures | None:
     locator = Locator(database.catalog, given["root"])
     if re.match(r"https?://", source):
         reading = read_report(_ticket_text(source), database.vocabulary.table)

@@ -68,7 +68,7 @@ def _detect(catalog: Catalog, choice: options.MachineChoice) -> tuple[Machine, D
     device = detected_machine(detection, catalog.table)
     if overrides.platform:
         device = driver_only(device, overrides.platform)
-    asked = catalog.questions()
+    asked = catalog.required_facts()
     asked.packages.update(("python", "torch"))
     tags = catalog.tags if catalog.databases else {tag.lower() for tag in overrides.tags}
     return apply_overrides(with_host_facts(device, asked, os.environ), overrides, tags), detection

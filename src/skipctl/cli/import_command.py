@@ -14,7 +14,7 @@ from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
 from skipctl.features.importing.merging import merge
 from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
-from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Harvest
+from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, ImportedEntries
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import STDIN, parse_json, read_text
@@ -119,7 +119,7 @@ def command(
 
 def _read(
     name: str, path: Path, database: Database, inventory: Path | None, labels: tuple[str, ...]
-) -> Harvest:
+) -> ImportedEntries:
     table = database.vocabulary.table
     is_absent = path != STDIN and not path.exists()
     if name == "github-issues" and is_absent:

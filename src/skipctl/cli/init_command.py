@@ -10,7 +10,7 @@ from skipctl.cli.output import inform, print_json, say
 from skipctl.database import emit, layout
 from skipctl.database.compiled import Catalog
 from skipctl.machine.platforms import UNKNOWN_GPU
-from skipctl.machine.resolve import Questions, this_machine
+from skipctl.machine.resolve import RequiredFacts, this_machine
 from skipctl.support.errors import display_path
 from skipctl.support.writing import write_atomically
 
@@ -62,7 +62,9 @@ def command(
 def _configuration(folder: Path, choice: options.MachineChoice) -> str:
     overrides = choice.overrides.with_environment(os.environ)
     tags = [tag.lower() for tag in overrides.tags]
-    machine = this_machine(Catalog([]).table, tags, overrides, Questions(device=True), os.environ)
+    machine = this_machine(
+        Catalog([]).table, tags, overrides, RequiredFacts(device=True), os.environ
+    )
     platform = machine.pci_id if machine.platform == UNKNOWN_GPU else machine.platform
     target = {
         "platform": platform or machine.backend,

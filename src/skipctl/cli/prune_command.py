@@ -10,7 +10,7 @@ from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.edit.branch import commit_on_branch
 from skipctl.features.prune import pull_request
-from skipctl.features.prune.evidence_set import Ledger, read_all
+from skipctl.features.prune.evidence_set import EvidenceSet, read_all
 from skipctl.features.prune.proposal import Options, Proposal, propose
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
@@ -69,7 +69,7 @@ def command(
         check_writable(body)
     database = databases.load()
     days = database.config.prune.max_age_days if max_age is None else max_age
-    proposal = propose(database, Ledger(database, read_all(evidence), days), Options(**offers))
+    proposal = propose(database, EvidenceSet(database, read_all(evidence), days), Options(**offers))
     changes = proposal.changes
     title, text = pull_request.title(proposal), pull_request.body(proposal)
     if changes and branch:

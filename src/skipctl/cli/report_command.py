@@ -8,7 +8,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import read_inventory
-from skipctl.features.prune.evidence_set import Ledger, read_all
+from skipctl.features.prune.evidence_set import EvidenceSet, read_all
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.report.page import render
 from skipctl.support.writing import write_atomically
@@ -44,7 +44,7 @@ def command(
     edits = None
     if evidence:
         database = databases.load()
-        ledger = Ledger(database, read_all(evidence), database.config.prune.max_age_days)
+        ledger = EvidenceSet(database, read_all(evidence), database.config.prune.max_age_days)
         warn(f"set aside: {text}" for text in ledger.set_aside)
         edits = propose(database, ledger, Options()).edits
     write_atomically(

@@ -44,7 +44,7 @@ def written_rule(rule: Mapping[str, Any]) -> Data:
 
 
 def _apart_from_tests(rule: Rule) -> object:
-    return rule.meaning, rule.filters, rule.when, rule.unless
+    return rule.behaviour_hash, rule.filters, rule.when, rule.unless
 
 
 def add_rules(

@@ -14,7 +14,7 @@ from skipctl.formats.entries import (
     NOT_UNDERSTOOD,
     Data,
     Entry,
-    Harvest,
+    ImportedEntries,
     Reason,
     any_of_places,
     place_of,
@@ -37,7 +37,7 @@ from skipctl.support.text import slug
 _DRIVER_STREAM = re.compile(r"lts\d*|rolling")
 
 
-def read(source: Path) -> Harvest:
+def read(source: Path) -> ImportedEntries:
     if (source / ".github/ci_expected_accuracy").is_dir():
         source = source / ".github/ci_expected_accuracy"
     paths = sorted(source.rglob("*.[cC][sS][vV]")) if source.is_dir() else [source]
@@ -52,7 +52,7 @@ def read(source: Path) -> Harvest:
         )
         return [{}] if is_everywhere else any_of_places(places)
 
-    harvest = Harvest(tags=sorted(filter(None, streams)), conditions=conditions)
+    harvest = ImportedEntries(tags=sorted(filter(None, streams)), conditions=conditions)
     for path in paths:
         suite, mode = suite_and_mode(path.name)
         if not (suite and mode):
@@ -71,7 +71,7 @@ def _tag_of(path: Path, source: Path) -> str | None:
 
 
 def _read_row(
-    row: Row, suite: str, mode: str, tag: str | None, harvest: Harvest, path: Path
+    row: Row, suite: str, mode: str, tag: str | None, harvest: ImportedEntries, path: Path
 ) -> None:
     model = row.cells.get("name", "")
     if row.surplus or not model:

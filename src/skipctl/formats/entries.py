@@ -80,7 +80,7 @@ def any_of_places(places: Collection[str]) -> list[Data]:
 
 
 @dataclass
-class Harvest:
+class ImportedEntries:
     """Each entry of the source either gives entries under its origin, or is counted in
     `left_out`.
     """

@@ -7,7 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skipctl.formats.entries import INACTIVE, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.formats.entries import (
+    INACTIVE,
+    NOT_UNDERSTOOD,
+    Entry,
+    ImportedEntries,
+    Reason,
+    place_of,
+)
 from skipctl.machine.facts import SYSTEMS
 from skipctl.machine.platforms import PlatformTable
 from skipctl.results.names import id_from_dotted
@@ -54,9 +61,9 @@ def clean_title(title: str) -> str:
 
 def read(
     documents: Sequence[Any], path: Path, table: PlatformTable, wanted: Sequence[str] = ()
-) -> Harvest:
+) -> ImportedEntries:
     """Any other label among `wanted` counts as `skipped` does."""
-    harvest = Harvest()
+    harvest = ImportedEntries()
     for issue in _issues(documents, path):
         url = str(issue.get("html_url") or issue.get("url") or "")
         url = re.sub(r"^https://api\.github\.com/repos/", "https://github.com/", url)
@@ -121,7 +128,7 @@ def _issues(documents: Sequence[Any], path: Path) -> Iterator[dict[str, Any]]:
             )
 
 
-def _places(labels: Sequence[str], table: PlatformTable, harvest: Harvest) -> Iterator[str]:
+def _places(labels: Sequence[str], table: PlatformTable, harvest: ImportedEntries) -> Iterator[str]:
     for label in sorted(labels):
         word = slug(label.removeprefix("skipped_"))
         if label == "skipped":

@@ -6,7 +6,14 @@ import json
 import re
 from pathlib import Path
 
-from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.formats.entries import (
+    NEVER_APPLIES,
+    NOT_UNDERSTOOD,
+    Entry,
+    ImportedEntries,
+    Reason,
+    place_of,
+)
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import parse_json, read_text
@@ -37,14 +44,14 @@ def selectors_for(class_name: str, method: str) -> list[str]:
     return selectors
 
 
-def read(path: Path) -> Harvest:
+def read(path: Path) -> ImportedEntries:
     text = read_text(path, limits.LIST_FILE_BYTES)
     data = parse_json(text, path)[0]
     if not isinstance(data, dict):
         raise SkipctlError(
             'expected {"test_name (module.Class)": [number, url, platforms]}', path, 1
         )
-    harvest = Harvest()
+    harvest = ImportedEntries()
     line, position = 1, 0
     for key, value in data.items():
         start = max(text.find(json.dumps(key), position), position)

@@ -6,7 +6,14 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Data, Entry, Harvest, Reason
+from skipctl.formats.entries import (
+    NEVER_APPLIES,
+    NOT_UNDERSTOOD,
+    Data,
+    Entry,
+    ImportedEntries,
+    Reason,
+)
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.links import find_links
 from skipctl.model.nodeid import split_names, split_path
@@ -14,7 +21,7 @@ from skipctl.rules.patterns import check_regex
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_text
-from skipctl.support.text import slug, unpasted
+from skipctl.support.text import slug, strip_paste_artifacts
 
 DEFAULT = "default"
 _DEFAULT_PLATFORM = "pvc"  # the GPU whose CI runs the default and lts folders
@@ -95,12 +102,12 @@ class Folders:
             yield {"when": {"tags": tags}}
 
 
-def read(source: Path, table: PlatformTable) -> Harvest:
+def read(source: Path, table: PlatformTable) -> ImportedEntries:
     if (source / "scripts/skiplist").is_dir():
         source = source / "scripts/skiplist"
     lists = _lists(source)
     folders = Folders(lists, table)
-    harvest = Harvest(conditions=folders.conditions, tags=list(folders.tags.values()))
+    harvest = ImportedEntries(conditions=folders.conditions, tags=list(folders.tags.values()))
     for folder, paths in lists.items():
         for path in paths:
             suite, _, suffix = path.stem.partition("-")
@@ -138,10 +145,12 @@ def _lists(source: Path) -> dict[str, list[Path]]:
     return lists
 
 
-def _read_list(path: Path, place: str, harvest: Harvest) -> None:
+def _read_list(path: Path, place: str, harvest: ImportedEntries) -> None:
     comment: list[str] = []
     is_open = False
-    for number, raw in enumerate(unpasted(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1):
+    for number, raw in enumerate(
+        strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1
+    ):
         line = raw.strip()
         if line.startswith("#"):
             text = line.lstrip("# ")
@@ -154,7 +163,7 @@ def _read_list(path: Path, place: str, harvest: Harvest) -> None:
 
 
 def _read_line(
-    line: str, comment: list[str], place: str, harvest: Harvest, path: Path, number: int
+    line: str, comment: list[str], place: str, harvest: ImportedEntries, path: Path, number: int
 ) -> None:
     regexp = _REGEXP_LINE.fullmatch(line) if len(line) < limits.SELECTOR_CHARACTERS else None
     name = regexp[1] if regexp else line.removesuffix("@regexp")

@@ -11,7 +11,7 @@ from skipctl.formats.entries import (
     NOT_UNDERSTOOD,
     REPEATED,
     Entry,
-    Harvest,
+    ImportedEntries,
     Reason,
     place_of,
 )
@@ -19,17 +19,19 @@ from skipctl.model.links import find_links
 from skipctl.model.nodeid import split_names, split_path
 from skipctl.support import limits
 from skipctl.support.reading import read_text
-from skipctl.support.text import unpasted
+from skipctl.support.text import strip_paste_artifacts
 
 _ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
 _PREFIX = re.compile(r"full:(\w[\w.-]*)/")
 _BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
 
 
-def read(path: Path) -> Harvest:
-    harvest = Harvest()
+def read(path: Path) -> ImportedEntries:
+    harvest = ImportedEntries()
     latest: dict[str, tuple[int, Entry]] = {}
-    for number, raw in enumerate(unpasted(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1):
+    for number, raw in enumerate(
+        strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1
+    ):
         line, _, comment = (part.strip() for part in raw.partition("#"))
         if not line:
             continue
@@ -69,7 +71,7 @@ def read(path: Path) -> Harvest:
     return harvest
 
 
-def _entry(name: str, action: str, texts: list[str], harvest: Harvest) -> Entry | None:
+def _entry(name: str, action: str, texts: list[str], harvest: ImportedEntries) -> Entry | None:
     prefix = _PREFIX.match(name)
     test = name[prefix.end() if prefix else 0 :]
     if test.startswith("unittest/"):

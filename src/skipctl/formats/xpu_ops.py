@@ -9,7 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skipctl.formats.entries import NEVER_APPLIES, NOT_UNDERSTOOD, Entry, Harvest, Reason, place_of
+from skipctl.formats.entries import (
+    NEVER_APPLIES,
+    NOT_UNDERSTOOD,
+    Entry,
+    ImportedEntries,
+    Reason,
+    place_of,
+)
 from skipctl.formats.keywords import KEYWORD, FileTests, as_selector
 from skipctl.formats.skip_dicts import Item, Key, SkipDict, read_skip_dict
 from skipctl.machine.platforms import PlatformTable
@@ -64,7 +71,7 @@ class SkipList:
         )
 
 
-def read(checkout: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> Harvest:
+def read(checkout: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> ImportedEntries:
     return _Importer(checkout, table, inventory).run()
 
 
@@ -72,7 +79,7 @@ class _Importer:
     def __init__(self, source: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> None:
         self._source = source = source.resolve()
         self._table = table
-        self._harvest = Harvest()
+        self._harvest = ImportedEntries()
         start = source if source.is_dir() else source.parent
         is_root = (
             folder
@@ -89,7 +96,7 @@ class _Importer:
             p.relative_to(self._root).as_posix() for p in (self._root / "test").rglob("test_*.py")
         )
 
-    def run(self) -> Harvest:
+    def run(self) -> ImportedEntries:
         lists = list(filter(None, map(self._open, self._list_files())))
         for skip_list in lists:
             common = [

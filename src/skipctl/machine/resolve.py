@@ -50,7 +50,7 @@ def _words(values: Sequence[str | None]) -> list[str]:
 
 
 @dataclass(eq=False, repr=False)
-class Questions:
+class RequiredFacts:
     """What the rules ask about. Nothing else is looked up."""
 
     device: bool = False
@@ -149,7 +149,7 @@ def detect_device(table: PlatformTable, device: str | None, environ: Mapping[str
 
 
 def _device_facts(
-    table: PlatformTable, overrides: Overrides, asked: Questions, environ: Mapping[str, str]
+    table: PlatformTable, overrides: Overrides, asked: RequiredFacts, environ: Mapping[str, str]
 ) -> Machine:
     wants_driver = asked.driver and not overrides.driver
     if not (wants_driver if overrides.platform else asked.device):
@@ -173,7 +173,7 @@ def driver_only(found: Machine, platform: str) -> Machine:
     return Machine(found.table, driver=found.driver, sources={"driver": found.sources["driver"]})
 
 
-def with_host_facts(device: Machine, asked: Questions, environ: Mapping[str, str]) -> Machine:
+def with_host_facts(device: Machine, asked: RequiredFacts, environ: Mapping[str, str]) -> Machine:
     return replace(
         device,
         os={"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"),
@@ -187,7 +187,7 @@ def this_machine(
     table: PlatformTable,
     declared_tags: Collection[str],
     overrides: Overrides,
-    asked: Questions,
+    asked: RequiredFacts,
     environ: Mapping[str, str],
 ) -> Machine:
     device = _device_facts(table, overrides, asked, environ)

@@ -44,7 +44,7 @@ def _worth_deciding(
     for _, siblings in groupby(items, attrgetter("parent")):
         may_match = None
         for item in siblings:
-            may_match = may_match or matcher.sieve(identify.scope(item))
+            may_match = may_match or matcher.name_prefilter(identify.scope(item))
             if may_match(item.name):
                 yield item
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skipctl.support.errors import SkipctlError
-from skipctl.support.text import unpasted
+from skipctl.support.text import strip_paste_artifacts
 
 _SEPARATORS = ",;\t|"
 _SUITES = r"torchbench|huggingface|timm_models|timm|pt2e"
@@ -48,7 +48,7 @@ def header_of(line: str, required: Collection[str]) -> tuple[str, list[str]] | N
 def read_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
     header = None
     comments: list[str] = []
-    for number, line in enumerate(unpasted(text).split("\n"), 1):
+    for number, line in enumerate(strip_paste_artifacts(text).split("\n"), 1):
         if header is None:
             header = header_of(line, required)
             continue

@@ -7,7 +7,7 @@ from typing import Any
 
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine
-from skipctl.machine.resolve import Questions
+from skipctl.machine.resolve import RequiredFacts
 from skipctl.model.logic import Truth, all_of, any_of
 
 # One validated mapping, in plain JSON types and with canonical words. `platform`, `os`, `tags`
@@ -56,8 +56,8 @@ def unknown_keys(conditions: Iterable[Condition], machine: Machine) -> Iterator[
             yield from (key for key in condition if key_holds(key, condition[key], machine) is None)
 
 
-def questions_of(conditions: Iterable[Condition]) -> Questions:
-    asked = Questions()
+def required_facts(conditions: Iterable[Condition]) -> RequiredFacts:
+    asked = RequiredFacts()
     for condition in conditions:
         asked.driver |= "driver" in condition
         asked.device |= asked.driver or "platform" in condition or "fp64" in condition

@@ -44,8 +44,8 @@ def _reason(rule: Rule, selector: str, matcher: Matcher, test: NodeId) -> Reason
     if not matcher.applies(rule, test):
         exempting = "; ".join(describe(c) for c in rule.unless if holds(c, machine))
         return Reason(rule, selector, False, f"`unless` exempts it on {exempting}")
-    doubts = matcher.doubts(rule)
-    unknown = f", although {' and '.join(doubts)} could not be decided" if doubts else ""
+    facts = matcher.unknown_facts(rule)
+    unknown = f", although {' and '.join(facts)} could not be decided" if facts else ""
     return Reason(rule, selector, True, f"on {wanted or 'every machine'}{unknown}")
 
 

@@ -114,7 +114,7 @@ class Index:
                         found.append(number)
         return found
 
-    def sieve(self, scope: NodeId) -> Callable[[str], bool]:
+    def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
         """Return a quick check of the names in one file and class. False means no candidate."""
         if self.candidates(scope):
             return lambda _: True

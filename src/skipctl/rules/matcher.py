@@ -86,10 +86,12 @@ class Matcher:
             selected += ruleset.select(test, self.covers)
         return self.decide_among(selected, test) if selected else None
 
-    def sieve(self, scope: NodeId) -> Callable[[str], bool]:
+    def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
         """Return a check that is false for most names of a scope that `decide` leaves alone."""
-        sieves = [ruleset.sieve(scope) for ruleset in self._rulesets]
-        return sieves[0] if len(sieves) == 1 else lambda name: any(s(name) for s in sieves)
+        prefilters = [ruleset.name_prefilter(scope) for ruleset in self._rulesets]
+        return (
+            prefilters[0] if len(prefilters) == 1 else lambda name: any(s(name) for s in prefilters)
+        )
 
     def decide_among(self, selected: Iterable[Rule], test: NodeId) -> Decision | None:
         return self._decision(tuple([rule for rule in selected if self.applies(rule, test)]))
@@ -115,14 +117,14 @@ class Matcher:
             self._decisions[rules] = Decision(rules)
         return self._decisions.get(rules)
 
-    def doubts(self, rule: Rule) -> list[str]:
+    def unknown_facts(self, rule: Rule) -> list[str]:
         """Name the unknown facts on which a rule is applied."""
         undecided = [] if rule.when_holds(self.machine) else rule.when
         return sorted(set(unknown_keys([*undecided, *rule.unless], self.machine)))
 
     def warnings(self, rules: Iterable[Rule]) -> list[str]:
         return [
-            f"{rule.issue.id} applies, although {' and '.join(doubts)} is unknown on this machine"
+            f"{rule.issue.id} applies, although {' and '.join(facts)} is unknown on this machine"
             for rule in rules
-            if (doubts := self.doubts(rule))
+            if (facts := self.unknown_facts(rule))
         ]

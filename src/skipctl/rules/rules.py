@@ -61,11 +61,11 @@ class Rule:
     """Where each regular expression stands, for the message if it has to be cut off."""
 
     @property
-    def is_unsteady(self) -> bool:
+    def is_flaky_or_intermittent(self) -> bool:
         return self.action == "flaky" or self.intermittent
 
     @cached_property
-    def meaning(self) -> str:
+    def behaviour_hash(self) -> str:
         """Hash what a verdict depends on. Narrowing the tests or machines leaves it the same."""
         parts = [self.action, sorted(self.error), self.env, self.intermittent, self.issue.kind]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -25,7 +25,7 @@ class RuleSet:
         self._selectors = [text for rule in self.rules for text in rule.tests]
         self.tables = build_tables(self._selectors) if tables is None else tables
         self._index = Index(self._selectors, self.tables, root)
-        self.sieve = self._index.sieve
+        self.name_prefilter = self._index.name_prefilter
 
     @classmethod
     def of_rules(cls, rules: Sequence[Rule]) -> RuleSet:

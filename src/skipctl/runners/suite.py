@@ -11,7 +11,7 @@ from skipctl.database.loading import Database
 from skipctl.model.nodeid import Arguments, NodeId, Parts, path_parts, split_names
 from skipctl.results.evidence import Run
 from skipctl.rules.selectors import Selector
-from skipctl.runners.supervisor import Ending, Launcher, StopSignal
+from skipctl.runners.supervisor import Launcher, ProcessResult, StopSignal
 from skipctl.support.errors import SkipctlError, display_path
 
 _OPTIONS_WITH_A_PATH = {
@@ -74,7 +74,7 @@ def suite_launcher(database: Database, user_arguments: Sequence[str], stop: Stop
     )
 
 
-def _cannot_collect(ending: Ending) -> SkipctlError:
+def _cannot_collect(ending: ProcessResult) -> SkipctlError:
     cause = "" if ending.is_clean else ending.as_failure()[1].partition("\n")[0]
     output = "\n".join(ending.output.splitlines()[-12:])
     return SkipctlError(
@@ -83,7 +83,7 @@ def _cannot_collect(ending: Ending) -> SkipctlError:
     )
 
 
-def _has_finished(ending: Ending) -> bool:
+def _has_finished(ending: ProcessResult) -> bool:
     """A crash while the interpreter shuts down does not undo a collection."""
     return any(event["event"] == "end" and event["status"] in (0, 1, 5) for event in ending.events)
 
@@ -140,7 +140,7 @@ def collect_files(
     return [found[path] for path in listing.files if path in found]
 
 
-def _read_collection(ending: Ending, paths: list[str]) -> dict[str, SuiteFile]:
+def _read_collection(ending: ProcessResult, paths: list[str]) -> dict[str, SuiteFile]:
     files = {path: SuiteFile(path) for path in paths}
     imported = set()
     for event in ending.events:

@@ -56,7 +56,7 @@ class StopSignal:
 
 
 @dataclass
-class Ending:
+class ProcessResult:
     """How a child ended. `status` is None if it hung, or could not be started."""
 
     events: list[Event] = field(default_factory=list)
@@ -90,7 +90,9 @@ class Launcher:
     import_timeout: float | None
     stop: StopSignal
 
-    def pytest(self, mode: str, files: Sequence[str] = (), tests: Sequence[str] = ()) -> Ending:
+    def pytest(
+        self, mode: str, files: Sequence[str] = (), tests: Sequence[str] = ()
+    ) -> ProcessResult:
         with _scratch() as scratch:
             journal = scratch / "journal"
             journal.touch()
@@ -109,7 +111,7 @@ class Launcher:
                 first_deadline = max(self._deadline_after({"event": "import"}), _START_SECONDS)
                 return self._supervise(command, scratch, first_deadline, _follower(stream.read))
 
-    def command(self, arguments: Sequence[str]) -> Ending:
+    def command(self, arguments: Sequence[str]) -> ProcessResult:
         with _scratch() as scratch:
             return self._supervise(arguments, scratch, self.timeout, list)
 
@@ -122,9 +124,9 @@ class Launcher:
 
     def _supervise(
         self, command: Sequence[str], scratch: Path, allowed: float, news: Callable[[], list[Event]]
-    ) -> Ending:
+    ) -> ProcessResult:
         self.stop.check()
-        ending = Ending()
+        ending = ProcessResult()
         log = scratch / "output"
         output_start = previous_size = 0
         last_event = time.monotonic()

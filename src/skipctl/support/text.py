@@ -17,7 +17,7 @@ def strip_ansi(text: str) -> str:
     return _ANSI.sub("", text) if "\x1b" in text else text
 
 
-def unpasted(text: str) -> str:
+def strip_paste_artifacts(text: str) -> str:
     """Remove what copying from a terminal or a web page leaves in text."""
     return strip_ansi(text).replace("\xa0", " ").replace("\0", "")
 

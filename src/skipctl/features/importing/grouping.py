@@ -73,10 +73,10 @@ class Group:
     def rules(self, conditions: Callable[[Collection[str]], list[Data]]) -> list[Data]:
         places: dict[Any, set[str]] = defaultdict(set)
         for entry in self.entries:
-            is_unsteady = entry.action == "skip" and bool(
+            is_flaky_or_intermittent = entry.action == "skip" and bool(
                 wording.INTERMITTENT.search(" ".join(entry.reason.text))
             )
-            treatment = entry.action, entry.error, is_unsteady, entry.file
+            treatment = entry.action, entry.error, is_flaky_or_intermittent, entry.file
             places[treatment, entry.selector, entry.dtype].add(entry.place)
         dtypes: dict[Any, list[str]] = defaultdict(list)
         for (treatment, selector, dtype), listed_in in places.items():

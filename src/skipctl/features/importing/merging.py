@@ -19,7 +19,7 @@ from skipctl.edit import authoring
 from skipctl.edit.changes import Changes
 from skipctl.features.importing.grouping import Group, gather
 from skipctl.formats import wording
-from skipctl.formats.entries import Data, Harvest
+from skipctl.formats.entries import Data, ImportedEntries
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.rules import Issue, Rule
 from skipctl.support.errors import SkipctlError
@@ -68,7 +68,9 @@ class Merge:
     """Of the source's entries; they add up to its total."""
 
 
-def merge(database: Database, harvest: Harvest, source_format: str, *, again: bool) -> Merge:
+def merge(
+    database: Database, harvest: ImportedEntries, source_format: str, *, again: bool
+) -> Merge:
     changes = Changes(database)
     record = Record(changes, source_format, forget=again)
     fresh = {origin for origin in harvest.origins if record.is_new(origin)}
@@ -113,7 +115,7 @@ def _reach(rule: Rule) -> str:
 
 
 class _Writer:
-    def __init__(self, changes: Changes, harvest: Harvest, vocabulary: Vocabulary) -> None:
+    def __init__(self, changes: Changes, harvest: ImportedEntries, vocabulary: Vocabulary) -> None:
         self._changes = changes
         self._harvest = harvest
         self._vocabulary = vocabulary

@@ -23,11 +23,11 @@ RuleKey = tuple[str, str]
 
 
 def key_of(rule: Rule) -> RuleKey:
-    return rule.issue.id, rule.meaning
+    return rule.issue.id, rule.behaviour_hash
 
 
 @dataclass(eq=False)
-class Source:
+class EvidenceFile:
     """One usable evidence file."""
 
     name: str
@@ -61,11 +61,11 @@ def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
     return {str(file): read_evidence(file) for file in files}
 
 
-class Ledger:
+class EvidenceSet:
     def __init__(
         self, database: Database, evidence: dict[str, Evidence], max_age_days: float
     ) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[EvidenceFile] = []
         """The oldest first."""
         self.set_aside: list[str] = []
         self._base = database.catalog.base
@@ -80,10 +80,12 @@ class Ledger:
             elif age < -_CLOCK_SKEW:
                 self.set_aside.append(f"{name} is dated in the future; check that machine's clock")
             else:
-                source = Source(name, entry, entry.machine.as_machine(database.vocabulary.table))
+                source = EvidenceFile(
+                    name, entry, entry.machine.as_machine(database.vocabulary.table)
+                )
                 self._add(source, current, set(database.documents))
 
-    def _add(self, source: Source, current: set[RuleKey], issues: set[str]) -> None:
+    def _add(self, source: EvidenceFile, current: set[RuleKey], issues: set[str]) -> None:
         self.sources.append(source)
         outdated: Counter[str] = Counter()
         for result in source.evidence.results:
@@ -110,14 +112,14 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Sighting:
-    source: Source
+class MachineResult:
+    source: EvidenceFile
     result: Result
 
 
-def newest_sightings(sources: Sequence[Source], key: RuleKey) -> dict[str, list[Sighting]]:
+def newest_results(sources: Sequence[EvidenceFile], key: RuleKey) -> dict[str, list[MachineResult]]:
     """Return, for each test, each machine's newest result that says anything."""
-    newest: dict[str, dict[object, Sighting]] = defaultdict(dict)
+    newest: dict[str, dict[object, MachineResult]] = defaultdict(dict)
     for source in sources:
         identity = source.identity
         for result in source.results.get(key, ()):
@@ -127,5 +129,5 @@ def newest_sightings(sources: Sequence[Source], key: RuleKey) -> dict[str, list[
             earlier = newest[result.test].get(identity)
             is_tie = earlier is not None and earlier.source.evidence.time == source.evidence.time
             if not (is_tie and result.verdict == "fixed"):
-                newest[result.test][identity] = Sighting(source, result)
+                newest[result.test][identity] = MachineResult(source, result)
     return {test: list(by_machine.values()) for test, by_machine in newest.items()}

@@ -13,8 +13,8 @@ from typing import Any
 from skipctl.database.fields import as_list
 from skipctl.edit.authoring import Data
 from skipctl.edit.draft import Draft, Edit, drop
-from skipctl.features.prune.rule_evidence import OnTarget, Standing, State
-from skipctl.features.prune.targets import cells
+from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
+from skipctl.features.prune.targets import expand_condition
 from skipctl.machine.platforms import PlatformTable
 from skipctl.rules.conditions import describe, holds
 from skipctl.rules.relations import condition_covers
@@ -23,7 +23,11 @@ from skipctl.support.text import count
 
 
 def record(
-    draft: Draft, kind: str, description: str, tests: Iterable[str], targets: Sequence[OnTarget]
+    draft: Draft,
+    kind: str,
+    description: str,
+    tests: Iterable[str],
+    targets: Sequence[TargetEvidence],
 ) -> None:
     names = sorted(tests)
     sightings = {(s.source, n): s for on in targets for n in names for s in on.sightings.get(n, ())}
@@ -46,7 +50,7 @@ def record(
 
 class Narrowing:
     def __init__(
-        self, draft: Draft, standing: Standing, table: PlatformTable, *, remove_gone: bool
+        self, draft: Draft, standing: RuleEvidence, table: PlatformTable, *, remove_gone: bool
     ) -> None:
         self._draft = draft
         self._standing = standing
@@ -61,7 +65,7 @@ class Narrowing:
         if not self._data.get("tests"):
             return
         standing = self._standing
-        after = Standing(self._draft.compile(self._data), [], [], standing.ledger).known
+        after = RuleEvidence(self._draft.compile(self._data), [], [], standing.ledger).known
         matches = standing.matching(text for c in self._rule.unless for text in c.get("tests", ()))
         dead = {text for text, names in matches.items() if names and names.isdisjoint(after)}
         self._draft.drop_exceptions(self._rule, lambda _, text: text in dead)
@@ -126,7 +130,7 @@ class Narrowing:
                 return True
         return False
 
-    def _can_lose(self, on: OnTarget, lost: set[str]) -> bool:
+    def _can_lose(self, on: TargetEvidence, lost: set[str]) -> bool:
         lists = [on.existing(text) for text in self._rule.tests if on.states[text] != State.EXEMPT]
         if all(map(on.is_exempt, lost)):
             return True  # earlier exceptions left nothing to run there
@@ -162,7 +166,7 @@ class Narrowing:
         proven = [c for on in freed if len(on.machine.tags) < 2 for c in on.target.conditions()]
         if not all(
             any(condition_covers(c, cell, self._table) for c in proven)
-            for cell in cells(piece, self._table)
+            for cell in expand_condition(piece, self._table)
         ):
             return False
         staying = [on for on in self._standing.on if on not in freed]

@@ -11,10 +11,10 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.draft import Draft, Edit
 from skipctl.features.prune import targets as fleet
-from skipctl.features.prune.evidence_set import Ledger, key_of
+from skipctl.features.prune.evidence_set import EvidenceSet, key_of
 from skipctl.features.prune.narrowing import Narrowing
 from skipctl.features.prune.reclassify import reclassify
-from skipctl.features.prune.rule_evidence import Standing, State
+from skipctl.features.prune.rule_evidence import RuleEvidence, State
 from skipctl.features.prune.targets import Target
 from skipctl.features.prune.unless_edits import TargetException, exempt_everywhere
 from skipctl.model.links import link_key, parse_ticket
@@ -50,7 +50,7 @@ class Proposal:
         return list(dict.fromkeys(link for link in links if link_key(link) not in in_use))
 
 
-def propose(database: Database, ledger: Ledger, options: Options) -> Proposal:
+def propose(database: Database, ledger: EvidenceSet, options: Options) -> Proposal:
     proposal = Proposal(
         Changes(database), notes=[f"set aside: {text}" for text in ledger.set_aside]
     )
@@ -63,7 +63,7 @@ def propose(database: Database, ledger: Ledger, options: Options) -> Proposal:
         if configured and source not in counted
     ]
     for issue in database.issues:
-        targets = configured or fleet.stand_ins(
+        targets = configured or fleet.infer_targets(
             issue.rules, ledger.sources, database.vocabulary.table
         )
         _IssuePruner(database, issue, targets, ledger, options).add_to(proposal)
@@ -77,7 +77,7 @@ class _IssuePruner:
         database: Database,
         issue: Issue,
         targets: Sequence[Target],
-        ledger: Ledger,
+        ledger: EvidenceSet,
         options: Options,
     ) -> None:
         self._database = database
@@ -88,8 +88,8 @@ class _IssuePruner:
         self._options = options
         self._draft = Draft(database, issue)
 
-    def _standing(self, rule: Rule, siblings: Sequence[Rule]) -> Standing:
-        return Standing(
+    def _standing(self, rule: Rule, siblings: Sequence[Rule]) -> RuleEvidence:
+        return RuleEvidence(
             rule, siblings, self._targets, self._ledger, by_driver=self._options.driver_bound
         )
 
@@ -151,7 +151,7 @@ class _IssuePruner:
         for rule in self._draft.rules:
             after[key_of(rule)].append(rule)
         for rule in self._issue.rules:
-            standing = Standing(rule, self._issue.rules, self._targets, self._ledger)
+            standing = RuleEvidence(rule, self._issue.rules, self._targets, self._ledger)
             successors = RuleSet.of_rules(after[key_of(rule)])
             for on in standing.on:
                 matcher = Matcher([successors], on.machine)
@@ -164,7 +164,7 @@ class _IssuePruner:
                         return False
         return True
 
-    def _obstacles(self, standing: Standing) -> Iterator[str]:
+    def _obstacles(self, standing: RuleEvidence) -> Iterator[str]:
         issue = self._issue.id
         for on in standing.on:
             name = on.target.name
@@ -192,7 +192,7 @@ class _IssuePruner:
                     f"every target agrees"
                 )
 
-    def _note_lacking(self, proposal: Proposal, standings: list[Standing]) -> None:
+    def _note_lacking(self, proposal: Proposal, standings: list[RuleEvidence]) -> None:
         names = [
             on.target.name for s in standings for on in s.on if State.UNKNOWN in on.states.values()
         ]

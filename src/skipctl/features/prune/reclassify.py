@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from skipctl.database.emit import bare
 from skipctl.edit.authoring import as_written
 from skipctl.edit.draft import Draft, drop
-from skipctl.features.prune.evidence_set import Sighting
+from skipctl.features.prune.evidence_set import MachineResult
 from skipctl.features.prune.narrowing import record
-from skipctl.features.prune.rule_evidence import OnTarget, Standing
+from skipctl.features.prune.rule_evidence import RuleEvidence, TargetEvidence
 from skipctl.features.prune.unless_edits import exact_selectors
 from skipctl.rules.conditions import Condition, describe, holds
 from skipctl.rules.rules import Rule
@@ -17,7 +17,7 @@ from skipctl.rules.signatures import stable_signatures
 from skipctl.support.text import count
 
 
-def _calls_for_xfail(sightings: Sequence[Sighting], rule: Rule) -> bool:
+def _calls_for_xfail(sightings: Sequence[MachineResult], rule: Rule) -> bool:
     return not rule.intermittent and all(
         s.result.verdict in ("still-failing", "changed")
         and all(r.outcome == "failed" for r in s.result.runs)
@@ -25,14 +25,14 @@ def _calls_for_xfail(sightings: Sequence[Sighting], rule: Rule) -> bool:
     )
 
 
-def _calls_for_flaky(sightings: Sequence[Sighting], rule: Rule) -> bool:
+def _calls_for_flaky(sightings: Sequence[MachineResult], rule: Rule) -> bool:
     failures = [run for s in sightings for run in s.result.runs if run.is_failure]
     return any(s.result.verdict == "flaky" for s in sightings) and all(
         run.outcome == "failed" and rule.expects(run.error) for run in failures
     )
 
 
-def reclassify(draft: Draft, standing: Standing, *, is_fleet_known: bool) -> bool:
+def reclassify(draft: Draft, standing: RuleEvidence, *, is_fleet_known: bool) -> bool:
     """Change the action for the tests that call for it everywhere, then target by target."""
     rule = standing.rule
     calls_for = _calls_for_xfail if rule.action == "skip" else _calls_for_flaky
@@ -62,7 +62,11 @@ def reclassify(draft: Draft, standing: Standing, *, is_fleet_known: bool) -> boo
 
 
 def _move(
-    draft: Draft, standing: Standing, names: set[str], machines: Condition, targets: list[OnTarget]
+    draft: Draft,
+    standing: RuleEvidence,
+    names: set[str],
+    machines: Condition,
+    targets: list[TargetEvidence],
 ) -> None:
     rule, data = standing.rule, draft.data_of(standing.rule)
     whole = [

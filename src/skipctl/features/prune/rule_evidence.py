@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from skipctl.features.prune.evidence_set import Ledger, key_of, newest_sightings
+from skipctl.features.prune.evidence_set import EvidenceSet, key_of, newest_results
 from skipctl.features.prune.targets import Target
 from skipctl.machine import drivers
 from skipctl.machine.facts import Machine
@@ -30,13 +30,13 @@ class State(enum.Enum):
     UNKNOWN = enum.auto()
 
 
-class Standing:
+class RuleEvidence:
     def __init__(
         self,
         rule: Rule,
         siblings: Sequence[Rule],
         targets: Sequence[Target],
-        ledger: Ledger,
+        ledger: EvidenceSet,
         *,
         by_driver: bool = False,
     ) -> None:
@@ -57,7 +57,7 @@ class Standing:
                 self.selected_by[hit.selector].add(name)
         self.known = {name for names in self.selected_by.values() for name in names}
         self.on = [
-            OnTarget(self, target, by_driver=by_driver)
+            TargetEvidence(self, target, by_driver=by_driver)
             for target in targets
             if rule.when_holds(target.machine) is not False
         ]
@@ -100,12 +100,12 @@ class Standing:
         }
 
 
-class OnTarget:
-    def __init__(self, standing: Standing, target: Target, *, by_driver: bool) -> None:
+class TargetEvidence:
+    def __init__(self, standing: RuleEvidence, target: Target, *, by_driver: bool) -> None:
         self.target = target
         self._standing = standing
         self._rule = rule = standing.rule
-        sightings = newest_sightings(target.sources, key_of(rule))
+        sightings = newest_results(target.sources, key_of(rule))
         self.sightings = {name: seen for name, seen in sightings.items() if name in standing.known}
         self.fixed = {
             n

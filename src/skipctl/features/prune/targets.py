@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from skipctl.features.prune.evidence_set import Source
+from skipctl.features.prune.evidence_set import EvidenceFile
 from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import UNKNOWN_GPU, PlatformTable
@@ -19,7 +19,7 @@ from skipctl.rules.rules import Rule
 class Target:
     name: str
     machine: Machine
-    sources: list[Source] = field(default_factory=list)
+    sources: list[EvidenceFile] = field(default_factory=list)
 
     @property
     def marks(self) -> set[object]:
@@ -60,7 +60,7 @@ def _satisfies(machine: Machine, target: Machine) -> bool:
     )
 
 
-def assign(targets: Sequence[Target], sources: Sequence[Source]) -> None:
+def assign(targets: Sequence[Target], sources: Sequence[EvidenceFile]) -> None:
     """An `lts` machine's evidence is the `lts` target's, not also that of the one without tags."""
     for source in sources:
         satisfied = [target for target in targets if _satisfies(source.machine, target.machine)]
@@ -69,13 +69,15 @@ def assign(targets: Sequence[Target], sources: Sequence[Source]) -> None:
                 target.sources.append(source)
 
 
-def configured_targets(machines: Mapping[str, Machine], sources: Sequence[Source]) -> list[Target]:
+def configured_targets(
+    machines: Mapping[str, Machine], sources: Sequence[EvidenceFile]
+) -> list[Target]:
     targets = [Target(name, machine) for name, machine in machines.items()]
     assign(targets, sources)
     return targets
 
 
-def cells(condition: Condition, table: PlatformTable) -> Iterator[dict[str, Any]]:
+def expand_condition(condition: Condition, table: PlatformTable) -> Iterator[dict[str, Any]]:
     """Split a mapping into one for each platform, system and tag that it names."""
     values = {key: condition[key] for key in ("platform", "os", "tags") if key in condition}
     if "platform" in values:
@@ -94,8 +96,8 @@ def names_its_platforms(rule: Rule, table: PlatformTable) -> bool:
     )
 
 
-def stand_ins(
-    rules: Sequence[Rule], sources: Sequence[Source], table: PlatformTable
+def infer_targets(
+    rules: Sequence[Rule], sources: Sequence[EvidenceFile], table: PlatformTable
 ) -> list[Target]:
     """With no configured targets: the platforms that the rules name, and the machines seen."""
     machines: dict[str, Machine] = {}
@@ -113,7 +115,7 @@ def stand_ins(
 
     named: list[dict[str, Any]] = []
     for condition in (c for rule in rules for c in rule.when if "platform" in c):
-        for cell in cells(condition, table):
+        for cell in expand_condition(condition, table):
             if cell["platform"][0] not in table.backends:
                 named.append(
                     {key: cell[key] for key in ("platform", "os", "tags", "env") if key in cell}
@@ -146,7 +148,7 @@ def machines_named(rules: Iterable[Rule], table: PlatformTable) -> dict[str, Mac
     """With no configured targets: a machine of unknown facts, and each that a condition names."""
     machines = [Machine(table)]
     for condition in (c for rule in rules for c in (*rule.when, *rule.unless)):
-        for cell in cells(condition, table):
+        for cell in expand_condition(condition, table):
             facts: dict[str, Any] = {key: cell[key][0] for key in ("platform", "os") if key in cell}
             facts["env"] = {name: values[0] for name, values in cell.get("env", {}).items()}
             machines.append(Machine.from_json({**facts, "tags": cell.get("tags")}, table))

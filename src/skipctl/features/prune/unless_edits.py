@@ -8,19 +8,21 @@ from typing import Any
 from skipctl.edit.authoring import Data, as_written
 from skipctl.edit.draft import Draft
 from skipctl.features.prune.narrowing import record
-from skipctl.features.prune.rule_evidence import OnTarget, Standing, State
+from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
 from skipctl.features.prune.targets import Target
 from skipctl.rules.conditions import Condition, describe, holds
 from skipctl.support.text import count
 
 
-def exact_selectors(standing: Standing, names: set[str], allowed: set[str]) -> dict[str, set[str]]:
+def exact_selectors(
+    standing: RuleEvidence, names: set[str], allowed: set[str]
+) -> dict[str, set[str]]:
     """Spell tests as selectors, leaving out any that would also match a test beyond `allowed`."""
     matches = standing.matching(standing.spelling(name) for name in sorted(names))
     return {text: found for text, found in matches.items() if found and found <= allowed}
 
 
-def exempt_everywhere(draft: Draft, standing: Standing, *, count_gone: bool) -> bool:
+def exempt_everywhere(draft: Draft, standing: RuleEvidence, *, count_gone: bool) -> bool:
     """Exempt the tests that every target agrees on, and fold away their exceptions by machine."""
     rule = standing.rule
     free = standing.free_everywhere(count_gone=count_gone)
@@ -41,7 +43,7 @@ class TargetException:
     """The exception for what is proven on one target."""
 
     def __init__(
-        self, draft: Draft, standing: Standing, on: OnTarget, targets: Sequence[Target]
+        self, draft: Draft, standing: RuleEvidence, on: TargetEvidence, targets: Sequence[Target]
     ) -> None:
         self._draft = draft
         self._standing = standing
@@ -85,8 +87,10 @@ class TargetException:
             **exact_selectors(standing, self.freed.difference(*whole.values()), allowed),
         }
 
-    def _also_freed(self, condition: Condition, selectors: dict[str, set[str]]) -> list[OnTarget]:
-        def is_proven(other: OnTarget, text: str) -> bool:
+    def _also_freed(
+        self, condition: Condition, selectors: dict[str, set[str]]
+    ) -> list[TargetEvidence]:
+        def is_proven(other: TargetEvidence, text: str) -> bool:
             if text in other.states:
                 return other.states[text] in (State.EXEMPT, State.PROVEN)
             return all(name in other.fixed or not other.hides(name) for name in selectors[text])
@@ -102,7 +106,7 @@ class TargetException:
             )
         ]
 
-    def _kept_rule(self, other: OnTarget, selectors: dict[str, set[str]]) -> Data | None:
+    def _kept_rule(self, other: TargetEvidence, selectors: dict[str, set[str]]) -> Data | None:
         """Return a rule that goes on hiding the tests on `other`, but not on the proven target."""
         rule, proven = self._rule, self._on.machine
         original = next((c for c in rule.when if holds(c, other.machine) is not False), {})

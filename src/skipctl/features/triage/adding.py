@@ -19,7 +19,7 @@ from skipctl.features.triage.checking import Check
 from skipctl.features.triage.locating import Locator
 from skipctl.features.triage.proposing import fold_dtypes, kind_for, rules_for
 from skipctl.formats import wording
-from skipctl.formats.bug_report.reading import Reading, read_report
+from skipctl.formats.bug_report.reading import ReportedFailures, read_report
 from skipctl.model.links import link_key, parse_ticket, unique_links
 from skipctl.model.nodeid import path_parts, without_steps_up
 from skipctl.model.outcome import FAILURES, Event, Outcome, Problem
@@ -30,7 +30,7 @@ from skipctl.rules.signatures import headline
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import too_large
-from skipctl.support.text import shorten, unpasted
+from skipctl.support.text import shorten, strip_paste_artifacts
 
 _LOG_START = re.compile(
     r"=+ .* =+|[.FEsxXR]{1,200}(?: +\[.*\]|Fatal.*)?|bringing up nodes.*|[$+>] .*|##\[.*"
@@ -63,7 +63,7 @@ class Addition:
 def _is_a_report(source: Source) -> bool:
     """A report starts with its title, and a log with pytest's or CI's own output."""
     first = next((line for line in source.head.split("\n") if line.strip()), "")
-    first = unpasted(first)
+    first = strip_paste_artifacts(first)
     is_stamped = clean(first) != first.rstrip()
     is_log = (
         is_stamped or _LOG_START.fullmatch(first.strip()) or source.path.suffix.lower() == ".log"
@@ -71,11 +71,13 @@ def _is_a_report(source: Source) -> bool:
     return source.kind == "text" and not is_log
 
 
-def read_source(path: Path, check: Check, *, may_be_a_report: bool) -> tuple[Reading, bool]:
+def read_source(
+    path: Path, check: Check, *, may_be_a_report: bool
+) -> tuple[ReportedFailures, bool]:
     """Return what a file says, and whether it is a run's results."""
     with open_source(path) as source:
         if not (may_be_a_report and _is_a_report(source)):
-            return Reading(failures=_unexplained(source.events(), check)), True
+            return ReportedFailures(failures=_unexplained(source.events(), check)), True
         text = source.whole_text(limits.REPORT_BYTES)
     if text is None:
         raise too_large(path, limits.REPORT_BYTES)
@@ -111,7 +113,9 @@ def with_full_paths(
     return placed
 
 
-def add(database: Database, reading: Reading, request: Request, inventory: Inventory) -> Addition:
+def add(
+    database: Database, reading: ReportedFailures, request: Request, inventory: Inventory
+) -> Addition:
     links = unique_links([*request.links, *reading.links])
     existing = _existing_issue(database, request, request.links or links[:1])
     told = {"platform": reading.platforms, "os": reading.systems}

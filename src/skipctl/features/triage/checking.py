@@ -25,7 +25,7 @@ _HEADLINE_CHARACTERS = 300
 
 
 @dataclass(slots=True)
-class Sorted:
+class ClassifiedOutcome:
     category: str
     status: str
     error: str
@@ -73,7 +73,7 @@ class Check:
     expected: Expected | None = None
     inventory: Inventory = field(default_factory=dict)
     """It supplies the parameters that results lack."""
-    tests: dict[str, Sorted] = field(default_factory=dict)
+    tests: dict[str, ClassifiedOutcome] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     total: int = 0
     unnamed: int = 0
@@ -120,15 +120,17 @@ class Check:
         if outcome.status in FAILURES:
             self._record(located.id, self.sort_failure(outcome, located))
         elif decision and outcome.status == "xfailed" and decision.expects_failure:
-            self._record(located.id, Sorted("known", "failed", "", decision.issue_ids))
+            self._record(located.id, ClassifiedOutcome("known", "failed", "", decision.issue_ids))
         elif decision and outcome.status != "skipped":
             # A failed attempt before a rerun looks like a pass, so a second case voids the first.
             rules = decision.deciding_rules
             is_news = decision.action != "workaround" and not any(
-                rule.is_unsteady for rule in rules
+                rule.is_flaky_or_intermittent for rule in rules
             )
             if is_news and outcome.status == "passed" and located.id not in seen:
-                self._record(located.id, Sorted("now_passing", "passed", "", decision.issue_ids))
+                self._record(
+                    located.id, ClassifiedOutcome("now_passing", "passed", "", decision.issue_ids)
+                )
             elif located.id in self.tests and self.tests[located.id].category == "now_passing":
                 del self.tests[located.id]
             seen.add(located.id)
@@ -148,10 +150,12 @@ class Check:
         ]
         return ("known", sorted(set(charged))) if charged else ("changed", decision.issue_ids)
 
-    def sort_failure(self, outcome: Outcome, located: Located) -> Sorted:
+    def sort_failure(self, outcome: Outcome, located: Located) -> ClassifiedOutcome:
         category, issues = self._judge(outcome, located.test)
         line = headline(outcome.error)[:_HEADLINE_CHARACTERS]
-        result = Sorted(category, outcome.status, self._errors.setdefault(line, line), issues)
+        result = ClassifiedOutcome(
+            category, outcome.status, self._errors.setdefault(line, line), issues
+        )
         others = (self._judge(outcome, test) for test in self.locator.completions(located))
         differing = next(
             (o for o in others if o[0] != category and "known" in (o[0], category)), None
@@ -170,7 +174,7 @@ class Check:
             result.note = "it has a workaround, with which it must pass (see `skipctl env`)"
         return result
 
-    def _record(self, test: str, result: Sorted) -> None:
+    def _record(self, test: str, result: ClassifiedOutcome) -> None:
         earlier = self.tests.get(test)
         if earlier is None or CATEGORIES.index(result.category) < CATEGORIES.index(
             earlier.category

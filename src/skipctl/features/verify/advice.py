@@ -55,7 +55,7 @@ def _advise(
     issue: Issue, results: list[Result], *, is_whole: bool, has_other_rules: bool
 ) -> Advice:
     counts: Counter[str] = Counter(result.verdict for result in results)
-    unsteady = {rule.index for rule in issue.rules if rule.is_unsteady}
+    unsteady = {rule.index for rule in issue.rules if rule.is_flaky_or_intermittent}
     newly_flaky = [r for r in results if r.verdict == "flaky" and r.rule not in unsteady]
     fixed = counts["fixed"]
     steps = []

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from skipctl.features.verify.commands import run_command
-from skipctl.features.verify.verdicts import Trial
+from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.results.evidence import Run
 from skipctl.rules.signatures import cause_of
 from skipctl.runners.supervisor import Launcher
@@ -22,14 +22,14 @@ _REPLAYS = 2
 
 
 class Attempt(NamedTuple):
-    trial: Trial
+    trial: TestToVerify
     run: Run
-    process: tuple[Trial, ...]
+    process: tuple[TestToVerify, ...]
     """The tests that its process ran, in order."""
     is_first: bool
 
 
-def run_process(launcher: Launcher, trials: Sequence[Trial]) -> list[Attempt]:
+def run_process(launcher: Launcher, trials: Sequence[TestToVerify]) -> list[Attempt]:
     """Run trials in one fresh process. Those that it did not reach are left out."""
     process = tuple(trials)
     if command := trials[0].command:
@@ -79,23 +79,23 @@ class FileRunner:
         *,
         isolate: bool,
         observe: Callable[[Launcher, list[Attempt]], None],
-        on_finished: Callable[[Trial], None],
+        on_finished: Callable[[TestToVerify], None],
     ) -> None:
         self._launcher = launcher
         self._isolate = isolate
         self._observe = observe
         self._on_finished = on_finished
 
-    def run(self, trials: Sequence[Trial]) -> None:
+    def run(self, trials: Sequence[TestToVerify]) -> None:
         while waiting := [trial for trial in trials if not trial.is_finished]:
-            groups: dict[object, list[Trial]] = defaultdict(list)
+            groups: dict[object, list[TestToVerify]] = defaultdict(list)
             for trial in waiting:
                 is_apart = self._isolate or trial.command or trial.times_poisoned > 1
                 groups[trial if is_apart else trial.has_failed].append(trial)
             for group in groups.values():
                 self._round(group)
 
-    def _attempts(self, trials: Sequence[Trial]) -> Iterator[Attempt]:
+    def _attempts(self, trials: Sequence[TestToVerify]) -> Iterator[Attempt]:
         """Run each trial once, going on in a new process after a crash or a hang."""
         waiting = list(trials)
         while waiting:
@@ -105,14 +105,14 @@ class FileRunner:
             reached = {attempt.trial for attempt in attempts}
             waiting = [trial for trial in waiting if trial not in reached]
 
-    def _record(self, trial: Trial, *runs: Run) -> None:
+    def _record(self, trial: TestToVerify, *runs: Run) -> None:
         trial.runs += runs
         if any(run.is_failure for run in runs):
             trial.last_failure_at = time.monotonic()
         if trial.is_finished:
             self._on_finished(trial)
 
-    def _round(self, trials: Sequence[Trial]) -> None:
+    def _round(self, trials: Sequence[TestToVerify]) -> None:
         suspects = []
         for attempt in self._attempts(trials):
             if attempt.run.is_failure and not attempt.is_first and not attempt.trial.has_failed:
@@ -120,7 +120,7 @@ class FileRunner:
             else:
                 self._record(attempt.trial, attempt.run)
         second_runs = self._confirm([suspect.trial for suspect in suspects])
-        victims: dict[tuple[Trial, ...], list[Attempt]] = defaultdict(list)
+        victims: dict[tuple[TestToVerify, ...], list[Attempt]] = defaultdict(list)
         for suspect in suspects:
             if second_runs[suspect.trial].outcome == "passed":
                 victims[suspect.process].append(suspect)
@@ -134,16 +134,16 @@ class FileRunner:
                     trial.note = "passes alone, but fails after other tests of its file"
                 self._record(trial, *([] if trial in poisoned else [failure]), second_runs[trial])
 
-    def _alone(self, trial: Trial) -> Run:
+    def _alone(self, trial: TestToVerify) -> Run:
         return next(self._attempts([trial])).run
 
-    def _confirm(self, suspects: list[Trial]) -> dict[Trial, Run]:
+    def _confirm(self, suspects: list[TestToVerify]) -> dict[TestToVerify, Run]:
         """Run suspects again, away from what ran before them."""
         if len(suspects) <= _CONFIRMED_ONE_BY_ONE:
             return {trial: self._alone(trial) for trial in suspects}
         # Too many for a process each. In reverse, no test follows one that it followed before.
         runs = {}
-        by_cause: dict[str, list[Trial]] = defaultdict(list)
+        by_cause: dict[str, list[TestToVerify]] = defaultdict(list)
         for trial, run, _, is_first in self._attempts(suspects[::-1]):
             runs[trial] = run
             if run.is_failure and not is_first:
@@ -155,7 +155,9 @@ class FileRunner:
                 runs.update({trial: self._alone(trial) for trial in group if trial not in samples})
         return runs
 
-    def _replay(self, process: tuple[Trial, ...], victims: list[Trial]) -> set[Trial]:
+    def _replay(
+        self, process: tuple[TestToVerify, ...], victims: list[TestToVerify]
+    ) -> set[TestToVerify]:
         """Tell poison from a flake: a poisoned test fails whenever the same tests precede it."""
         poisoned = set(victims)
         for _ in range(_REPLAYS):

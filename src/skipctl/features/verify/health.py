@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from skipctl.features.verify.batches import Attempt, run_process
-from skipctl.features.verify.verdicts import Trial
+from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.runners.supervisor import Launcher
 
 _RECOVERY_SECONDS = 3
@@ -32,12 +32,12 @@ class Health:
         self,
         command: Sequence[str],
         reprobe: Callable[[Launcher], bool] | None,
-        unhidden: Sequence[Trial],
+        unhidden: Sequence[TestToVerify],
     ) -> None:
         self._command = command
         self._reprobe = reprobe
         self._unhidden = unhidden
-        self._passed: dict[Trial, None] = {}
+        self._passed: dict[TestToVerify, None] = {}
         self._in_doubt: list[_Failure] = []
         """A hang, and the failures since."""
         self._lock = threading.Lock()
@@ -50,7 +50,7 @@ class Health:
             for attempt in attempts:
                 if attempt.run.outcome == "passed":
                     self._in_doubt.clear()
-                    if not any(rule.is_unsteady for rule in attempt.trial.rules):
+                    if not any(rule.is_flaky_or_intermittent for rule in attempt.trial.rules):
                         self._passed[attempt.trial] = None
                 elif attempt.run.outcome == "hung" or (self._in_doubt and attempt.run.is_failure):
                     self._in_doubt.append(_Failure(time.monotonic() - attempt.run.seconds, attempt))
@@ -75,7 +75,7 @@ class Health:
         if self._in_doubt and len(unexpected) >= _FAILURES_IN_A_ROW:
             self._give_up(launcher, f"{len(unexpected)} tests hung, and none passed")
 
-    def _examine(self, launcher: Launcher, canaries: Sequence[Trial]) -> None:
+    def _examine(self, launcher: Launcher, canaries: Sequence[TestToVerify]) -> None:
         if self._symptom(launcher, canaries):
             time.sleep(_RECOVERY_SECONDS)
             if symptom := self._symptom(launcher, canaries):
@@ -91,7 +91,7 @@ class Health:
         )
         launcher.stop.check()
 
-    def _symptom(self, launcher: Launcher, canaries: Sequence[Trial]) -> str | None:
+    def _symptom(self, launcher: Launcher, canaries: Sequence[TestToVerify]) -> str | None:
         if self._command:
             return None if launcher.command(self._command).status == 0 else "the health check fails"
         if self._reprobe and not self._reprobe(launcher):

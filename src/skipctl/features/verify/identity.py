@@ -26,7 +26,7 @@ def verifying_machine(
     catalog: Catalog, overrides: Overrides, environ: Mapping[str, str], devices: Sequence[int]
 ) -> tuple[Machine, bool]:
     """Return the machine, and whether a GPU was really detected. A false label is refused."""
-    asked = catalog.questions()
+    asked = catalog.required_facts()
     asked.packages.update(
         _ALWAYS_RECORDED, *(target.packages for target in catalog.targets.values())
     )
@@ -84,7 +84,8 @@ def rules_hash(rules: Sequence[Rule]) -> str:
     """Hash all that the rules mean; titles, links and layout aside."""
     meanings = sorted(
         json.dumps(
-            [r.issue.id, r.meaning, sorted(r.tests), r.filters, r.when, r.unless], sort_keys=True
+            [r.issue.id, r.behaviour_hash, sorted(r.tests), r.filters, r.when, r.unless],
+            sort_keys=True,
         )
         for r in rules
     )

@@ -10,7 +10,7 @@ from functools import cached_property
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
 from skipctl.features.verify import commands
-from skipctl.features.verify.verdicts import Trial, is_as_recorded, result_of
+from skipctl.features.verify.verdicts import TestToVerify, is_as_recorded, result_of
 from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
 from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.rules.matcher import Matcher
@@ -25,12 +25,12 @@ _CANARIES = 2
 
 @dataclass
 class Plan:
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[TestToVerify] = field(default_factory=list)
     settled: list[Result] = field(default_factory=list)
     """Results that need no run."""
     coverage: list[Coverage] = field(default_factory=list)
     arguments: dict[str, ArgumentsRecord] = field(default_factory=dict)
-    canaries: list[Trial] = field(default_factory=list)
+    canaries: list[TestToVerify] = field(default_factory=list)
     """Tests that no rule hides, which should pass on a healthy GPU."""
 
 
@@ -141,7 +141,9 @@ class Planner:
             elif len(self._plan.canaries) < _CANARIES and not (
                 is_deselected or self._matcher.decide(test)
             ):
-                self._plan.canaries.append(Trial(test.text(self._base), test, [], 1, file.path))
+                self._plan.canaries.append(
+                    TestToVerify(test.text(self._base), test, [], 1, file.path)
+                )
 
     def _plan_unimportable(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
         assert file.failure
@@ -168,7 +170,7 @@ class Planner:
             else:
                 self._unseen_notes[rule, text] = note
 
-    def _consider(self, test: NodeId) -> Trial | None:
+    def _consider(self, test: NodeId) -> TestToVerify | None:
         hits = [hit for hit in self._database.ruleset.hits(test) if hit.rule in self._rules]
         if not hits:
             return None
@@ -181,8 +183,11 @@ class Planner:
             self._plan.arguments[name] = ArgumentsRecord(**test.arguments().to_json())
         rules = [rule for rule in selecting if self._matcher.applies(rule, test)]
         settings = self._settings
-        repeats = [settings.flaky_repeat if rule.is_unsteady else settings.repeat for rule in rules]
-        return Trial(name, test, rules, max(repeats)) if rules else None
+        repeats = [
+            settings.flaky_repeat if rule.is_flaky_or_intermittent else settings.repeat
+            for rule in rules
+        ]
+        return TestToVerify(name, test, rules, max(repeats)) if rules else None
 
     def _settle(self, test: str, rules: Iterable[Rule], verdict: Verdict, note: str) -> None:
         self._plan.settled += [result_of(test, rule, verdict, note=note) for rule in rules]
@@ -204,7 +209,7 @@ class Planner:
             Coverage(
                 issue=rule.issue.id,
                 rule=rule.index,
-                rule_hash=rule.meaning,
+                rule_hash=rule.behaviour_hash,
                 selectors=rule.tests,
                 filters=Filters(**rule.filters),
                 selected=list(self._selected[rule]),

@@ -18,7 +18,7 @@ from skipctl.features.verify import identity
 from skipctl.features.verify.batches import FileRunner
 from skipctl.features.verify.health import Health
 from skipctl.features.verify.planning import Plan, Planner
-from skipctl.features.verify.verdicts import Trial
+from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import CPU
 from skipctl.machine.resolve import detect_device
@@ -73,7 +73,7 @@ class Verification:
         self._options = options
         self._plan = Plan()
         self._kept: dict[tuple[str, str, str], Result] = {}
-        self._finished: queue.SimpleQueue[Trial] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[TestToVerify] = queue.SimpleQueue()
         self.stop = StopSignal(options.budget)
         self.is_gpu_broken = False
         self.header = Evidence(
@@ -158,7 +158,10 @@ class Verification:
     def _take_over_kept_results(self) -> None:
         waiting = []
         for trial in self._plan.trials:
-            kept = [self._kept.get((trial.id, rule.issue.id, rule.meaning)) for rule in trial.rules]
+            kept = [
+                self._kept.get((trial.id, rule.issue.id, rule.behaviour_hash))
+                for rule in trial.rules
+            ]
             if all(kept):
                 self._plan.settled += [
                     result.model_copy(update={"rule": rule.index})
@@ -168,12 +171,12 @@ class Verification:
                 waiting.append(trial)
         self._plan.trials = waiting
 
-    def _batches(self) -> queue.SimpleQueue[list[Trial]]:
-        by_file: dict[str, list[Trial]] = defaultdict(list)
+    def _batches(self) -> queue.SimpleQueue[list[TestToVerify]]:
+        by_file: dict[str, list[TestToVerify]] = defaultdict(list)
         for trial in self._plan.trials:
             by_file[trial.file or trial.id].append(trial)
         size = max(1, math.ceil(len(self._plan.trials) / self._options.jobs))
-        batches: queue.SimpleQueue[list[Trial]] = queue.SimpleQueue()
+        batches: queue.SimpleQueue[list[TestToVerify]] = queue.SimpleQueue()
         for trials in by_file.values():
             for start in range(0, len(trials), size):
                 batches.put(trials[start : start + size])

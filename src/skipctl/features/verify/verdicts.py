@@ -22,7 +22,7 @@ def is_as_recorded(run: Run, rule: Rule) -> bool:
 
 
 @dataclass(eq=False)
-class Trial:
+class TestToVerify:
     """One hidden test, and its runs so far."""
 
     id: str
@@ -55,7 +55,7 @@ class Trial:
         if self.has_passed and self.has_failed:
             return True
         # Repeating a plain failure is cheap, and finds flaky tests. These two are not cheap.
-        if any(rule.is_unsteady for rule in self.rules):
+        if any(rule.is_flaky_or_intermittent for rule in self.rules):
             return False
         is_known_crash = last.outcome == "crashed" and all(
             is_as_recorded(last, r) for r in self.rules
@@ -106,7 +106,7 @@ def result_of(
         issue=rule.issue.id,
         rule=rule.index,
         verdict=verdict,
-        rule_hash=rule.meaning,
+        rule_hash=rule.behaviour_hash,
         runs=kept,
         note=note,
         finished=finished,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skipctl.results.log_lines import clean
-from skipctl.support.text import unpasted
+from skipctl.support.text import strip_paste_artifacts
 
 _LINE_CHARACTERS = 4096
 _FENCE = re.compile(r"\s*(?:```|~~~(?!~)[\w ]*$|\{(?:code|noformat)\b)")
@@ -72,7 +72,7 @@ class Report:
         self.struck: list[str] = []
         is_code = is_dump = is_under_passing = False
         for raw in re.sub(r"<!--(?:(?!-->).){0,4000}-->", "", text, flags=re.DOTALL).split("\n"):
-            line = clean(unpasted(raw[:_LINE_CHARACTERS]))
+            line = clean(strip_paste_artifacts(raw[:_LINE_CHARACTERS]))
             if _FENCE.match(line) and line.count("```") < 2:
                 is_code = not is_code
                 continue

@@ -31,7 +31,7 @@ _ATTACHMENT = re.compile(r"user-attachments|\.(?:png|jpe?g|gif)$")
 
 
 @dataclass
-class Reading:
+class ReportedFailures:
     """What a report or a run says. An empty field is one that it does not tell."""
 
     title: str = ""
@@ -42,14 +42,14 @@ class Reading:
     is_intermittent: bool = False
 
 
-def read_report(text: str, table: PlatformTable) -> Reading:
+def read_report(text: str, table: PlatformTable) -> ReportedFailures:
     report = Report(text)
     said = ". ".join(_NEGATED.sub(" ", without_links(words)) for words in report.paragraphs())
     status = _status_said(" ".join(failing_clauses(said)))
     errors, tests = errors_in(report), failing_tests(report)
     first_line = min((test.line for test in tests if test.line), default=0)
     prose = "\n".join(line.text for line in report.lines if not (line.is_code or line.is_dump))
-    return Reading(
+    return ReportedFailures(
         title=clean_title(report.title),
         failures=[_failure(test, error_for(test, errors, first_line), status) for test in tests],
         platforms=platforms_in(report, table),
