@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.fleet import evidence, proposal, pruned
-from tests.support.memory import action, database, decide, machine, with_rules
+from tests.support.memory import action, database, decide, expecting, machine, with_rules
 
 SUITE = [f"t/test_a.py::test_{name}_xpu_{dtype}" for name in "abc" for dtype in ("float16", "int8")]
 A16, A8, B16 = SUITE[:3]
@@ -196,7 +196,7 @@ def test_changes_of_action_are_made_only_on_request_and_where_proven():
     assert [action(after, test, on) for on in (bmg, dg2) for test in (A16, A8)] == ["xfail"] * 3 + [
         "skip"
     ]
-    assert decide(after, A16, bmg).charge("RuntimeError: bad tile 99")
-    assert not decide(after, A16, bmg).charge("ValueError")
+    assert expecting(decide(after, A16, bmg), "RuntimeError: bad tile 99")
+    assert not expecting(decide(after, A16, bmg), "ValueError")
     flaky = pruned(after, evidence(after, bmg, {A16: "flaky"}), xfail_to_flaky=True)
     assert [action(flaky, A16, on) for on in (bmg, dg2)] == ["flaky", "xfail"]

@@ -5,7 +5,7 @@ import pytest
 from skipctl.rules.conditions import holds
 from skipctl.rules.signatures import failure_text, signature_matches, stable_signature
 from skipctl.support.errors import SkipctlError
-from tests.support.memory import action, database, decide, machine, with_rules
+from tests.support.memory import action, database, decide, expecting, machine, with_rules
 
 NIGHTLY = {"packages": ["torch=2.6.0.dev20241202+xpu"]}
 
@@ -64,8 +64,8 @@ def test_order_never_matters_and_each_rule_is_charged_by_its_own_error():
     for order in itertools.permutations(rules):
         decision = decide(with_rules(*({**rule, "tests": "t"} for rule in order)), "t")
         assert (decision.action, decision.env) == ("flaky", {"X": "1"})
-        assert [rule.action for rule in decision.charge("A")] == ["xfail"]
-        assert decision.charge("C") == []
+        assert [rule.action for rule in expecting(decision, "A")] == ["xfail"]
+        assert expecting(decision, "C") == []
 
 
 def test_signatures_follow_causes_but_not_context_or_repro_text():

@@ -6,12 +6,16 @@ from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.verify.verdicts import result_of
 from skipctl.model.nodeid import NodeId
-from skipctl.results.evidence import Coverage, Evidence, Filters, MachineFacts, Run, now
+from skipctl.model.outcome import Outcome, Status
+from skipctl.results.evidence import Coverage, Evidence, Filters, MachineFacts, now
 
 _RUNS = {
-    "fixed": [Run(outcome="passed")] * 3,
-    "still-failing": [Run(outcome="failed", error="RuntimeError: bad tile 12")],
-    "flaky": [Run(outcome="passed"), Run(outcome="failed", error="RuntimeError: bad tile 7")],
+    "fixed": [Outcome("", Status.PASSED)] * 3,
+    "still-failing": [Outcome("", Status.FAILED, error="RuntimeError: bad tile 12")],
+    "flaky": [
+        Outcome("", Status.PASSED),
+        Outcome("", Status.FAILED, error="RuntimeError: bad tile 7"),
+    ],
     "not-run": [],
 }
 

@@ -9,6 +9,8 @@ from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.machine.resolve import Overrides, apply_overrides
 from skipctl.model.nodeid import NodeId
+from skipctl.model.outcome import Outcome
+from skipctl.rules.judge import rules_expecting
 
 FOLDER = Path("/nowhere/repo/skiplists")
 TAGS = ["lts", "rolling", "dpclang"]
@@ -43,3 +45,7 @@ def decide(db, test_id, on=None, arguments=None):
 def action(db, test_id, on=None):
     decision = decide(db, test_id, on)
     return decision and decision.action
+
+
+def expecting(decision, error):
+    return rules_expecting(Outcome.of_error("t", error), decision)

@@ -18,7 +18,7 @@ from skipctl.formats.bug_report.reading import ReportedFailures, read_report
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.model.links import parse_ticket
-from skipctl.model.outcome import Outcome
+from skipctl.model.outcome import Outcome, Status
 from skipctl.results.sources import result_files
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support import limits
@@ -111,7 +111,7 @@ def command(
         return
     if source and parse_ticket(source):
         request.links = [source, *request.links]
-    reading.failures += [Outcome(text, "failed") for text in given["test"]]
+    reading.failures += [Outcome(text, Status.FAILED) for text in given["test"]]
     inventory = (
         read_inventory(given["inventory"], database.catalog.base) if given["inventory"] else {}
     )

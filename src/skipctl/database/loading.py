@@ -18,6 +18,7 @@ from skipctl.database.models import MODEL_BELOW, Config, IssueModel, Model, Rule
 from skipctl.database.nodes import Node
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.nodeid import Parts, path_parts
+from skipctl.rules.judge import fits_kind
 from skipctl.rules.patterns import REGEX_PREFIX
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
@@ -143,7 +144,7 @@ def build_issue(document: Document, vocabulary: Vocabulary, root: Parts) -> Issu
     )
     for index, rule in enumerate(model.rules):
         node = document.root.find("rules", index)
-        if issue.kind in ("crash", "hang") and rule.action not in ("skip", "workaround"):
+        if not fits_kind(rule.action, issue.kind):
             action = node.find("action")
             raise SkipctlError(
                 f"no {rule.action} rule survives a {issue.kind}; use skip or workaround",

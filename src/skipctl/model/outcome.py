@@ -1,24 +1,50 @@
-"""What every reader of results yields. They stream, so a file's size costs no memory."""
+"""A test's result, in the one form that readers, the runner, the plugin and evidence share."""
 
 from __future__ import annotations
 
+import enum
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from skipctl.model.nodeid import Arguments
 
-FAILURES = ("failed", "crashed", "hung")
+NOW_PASSES = "[XPASS(strict)] now passes"
+"""Saved JUnit files hold this text, so it never changes."""
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running")
-_TIMEOUT = re.compile(r"^Failed: Timeout", re.MULTILINE)
+_PYTEST_TIMEOUT = "Failed: Timeout"
+
+
+class Status(str, enum.Enum):
+    PASSED = "passed"
+    SKIPPED = "skipped"
+    XFAILED = "xfailed"
+    RERUN = "rerun"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    HUNG = "hung"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @classmethod
+    def of_error(cls, error: str) -> Status:
+        """Classify a failure. Only its start counts: a message may quote another run's log."""
+        if _WORKER_CRASH.match(error):
+            return cls.CRASHED
+        if error.startswith(_PYTEST_TIMEOUT):
+            return cls.HUNG
+        if error.startswith(NOW_PASSES):
+            return cls.PASSED
+        return cls.FAILED
 
 
 @dataclass(slots=True)
 class Outcome:
     id: str
-    status: str
-    """passed, skipped, xfailed, rerun, or one of FAILURES."""
+    status: Status
     error: str = ""
+    seconds: float = 0.0
     classname: str | None = None
     """JUnit's dotted path and classes. Then `id` holds the test's own name alone."""
     file: str | None = None
@@ -27,6 +53,30 @@ class Outcome:
     is_error_partial: bool = False
     is_class_unknown: bool = False
     arguments: Arguments | None = None
+
+    @classmethod
+    def of_error(cls, test: str, error: str, seconds: float = 0.0) -> Outcome:
+        return cls(test, Status.of_error(error), error, seconds)
+
+    @property
+    def passed(self) -> bool:
+        return self.status is Status.PASSED
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status in (Status.FAILED, Status.CRASHED, Status.HUNG)
+
+    @property
+    def ends_process(self) -> bool:
+        """Whether pytest cannot go on after it. pytest-timeout's signal only raises an error."""
+        if self.status is Status.HUNG:
+            return not self.error.startswith(_PYTEST_TIMEOUT)
+        return self.status is Status.CRASHED
+
+    @property
+    def is_worker_crash(self) -> bool:
+        """xdist reports it, without the cause."""
+        return bool(_WORKER_CRASH.match(self.error))
 
 
 class Problem(NamedTuple):
@@ -42,11 +92,3 @@ class Unnamed(NamedTuple):
 
 
 Event = Outcome | Problem | Unnamed
-
-
-def failure_status(error: str) -> str:
-    if _WORKER_CRASH.search(error):
-        return "crashed"
-    if error.startswith("[XPASS(strict)] now passes"):
-        return "passed"
-    return "hung" if _TIMEOUT.search(error) else "failed"

@@ -11,8 +11,11 @@ from typing import Any
 
 import pytest
 
+from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import NodeId, Parts, path_parts
+from skipctl.model.outcome import Outcome
 from skipctl.pytest_io.items import Identifier
+from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import failure_text
 from skipctl.support.errors import SkipctlError
@@ -20,7 +23,6 @@ from skipctl.support.memory import collector_paused
 from skipctl.support.text import one_line
 
 DECISION = pytest.StashKey[Decision]()
-WHOLE_FILE = "(whole file)"
 
 
 class WholeFile(pytest.Item):
@@ -92,7 +94,8 @@ class Collection:
         if isinstance(error, collector.CollectError) and error.__cause__:
             error = error.__cause__
         decision = self._matcher.decide_file(path)
-        if decision and (decision.action == "skip" or decision.charge(failure_text(error))):
+        failure = Outcome.of_error(collector.nodeid, failure_text(error))
+        if decision and (decision.action == "skip" or rules_expecting(failure, decision)):
             item = self._stand_in(collector)
             item.import_error = error
             outcome.force_result(pytest.CollectReport(collector.nodeid, "passed", None, [item]))

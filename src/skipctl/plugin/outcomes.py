@@ -7,7 +7,9 @@ from typing import Any
 
 import pytest
 
+from skipctl.model.outcome import NOW_PASSES, Outcome
 from skipctl.plugin.collection import DECISION
+from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.signatures import failure_text, headline
@@ -70,7 +72,7 @@ class Outcomes:
     def _settle_failure(self, report: Any, error: BaseException, decision: Decision) -> None:
         text = failure_text(error)
         try:
-            charged = decision.charge(text)
+            charged = rules_expecting(Outcome.of_error(report.nodeid, text), decision)
         except SkipctlError as slow:
             report.sections.append(("skipctl", str(slow)))
             self._note(report, "changed", decision.deciding_rules, str(slow))
@@ -96,7 +98,7 @@ class Outcomes:
         self._note(report, "now passing", decision.deciding_rules)
         if self._strict:
             report.outcome = "failed"
-            report.longrepr = f"[XPASS(strict)] now passes: {one_line(decision.reason)}"
+            report.longrepr = f"{NOW_PASSES}: {one_line(decision.reason)}"
         else:
             report.wasxfail = f"now passes: {one_line(decision.reason)}"
 

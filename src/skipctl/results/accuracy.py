@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skipctl.model.dtypes import dtypes_in_id, lookup_dtype
-from skipctl.model.outcome import Event, Outcome, Problem
+from skipctl.model.outcome import Event, Outcome, Problem, Status
 from skipctl.results.tables import is_pass, read_rows, suite_and_mode, usual_status
 from skipctl.support.errors import SkipctlError
 
@@ -44,7 +44,7 @@ def read_accuracy(text: str, path: Path) -> Iterator[Event]:
             continue
         test = model_id(own_suite or suite, own_mode or mode, cells["name"], dtype)
         if _SKIPPED.fullmatch(status):
-            yield Outcome(test, "skipped", is_from_base=True)
+            yield Outcome(test, Status.SKIPPED, is_from_base=True)
         else:
             error = "" if is_pass(status) else usual_status(status)
-            yield Outcome(test, "failed" if error else "passed", error, is_from_base=True)
+            yield Outcome(test, Status.FAILED if error else Status.PASSED, error, is_from_base=True)

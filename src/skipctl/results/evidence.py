@@ -5,32 +5,43 @@ from __future__ import annotations
 import datetime
 import json
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, PlainSerializer, PlainValidator, ValidationError
 
 from skipctl import __version__
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
-from skipctl.model.outcome import FAILURES
+from skipctl.model.outcome import Outcome, Status
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_json
 from skipctl.support.writing import write_atomically
 
 VERSION = 1
+_ERROR_CHARACTERS_KEPT = 2000
 Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
-class Run(BaseModel):
-    outcome: str
-    """passed, failed, crashed, hung or skipped."""
+class _StoredRun(BaseModel):
+    outcome: Status
     error: str = ""
     seconds: float = 0.0
 
-    @property
-    def is_failure(self) -> bool:
-        return self.outcome in FAILURES
+
+def _read_run(value: object) -> Outcome:
+    if isinstance(value, Outcome):
+        return value
+    stored = _StoredRun.model_validate(value)
+    return Outcome("", stored.outcome, stored.error, stored.seconds)
+
+
+def _write_run(run: Outcome) -> dict[str, Any]:
+    error = run.error[:_ERROR_CHARACTERS_KEPT]
+    return {"outcome": run.status.value, "error": error, "seconds": round(run.seconds, 3)}
+
+
+Run = Annotated[Outcome, PlainValidator(_read_run), PlainSerializer(_write_run)]
 
 
 class Result(BaseModel):
@@ -47,7 +58,7 @@ class Result(BaseModel):
 
     @property
     def passes(self) -> int:
-        return sum(run.outcome == "passed" for run in self.runs)
+        return sum(run.passed for run in self.runs)
 
 
 class Filters(BaseModel):

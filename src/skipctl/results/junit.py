@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from xml.parsers import expat
 
+from skipctl.model import junit
 from skipctl.model.nodeid import Arguments
-from skipctl.model.outcome import Event, Outcome, Problem, failure_status
-from skipctl.plugin import properties
+from skipctl.model.outcome import Event, Outcome, Problem, Status
 from skipctl.results.tracebacks import error_in, with_type
 from skipctl.rules.signatures import without_repro
 from skipctl.support import limits
@@ -86,7 +86,9 @@ class _Reader:
             raise self.refusal(f"its root is <{tag}>, so it is not JUnit XML")
         if tag == "testcase":
             name, classname = attributes.get("name", ""), attributes.get("classname", "")
-            self._case = Outcome(name, "passed", classname=classname, file=attributes.get("file"))
+            self._case = Outcome(
+                name, Status.PASSED, classname=classname, file=attributes.get("file")
+            )
         elif case is None:
             if tag in ("failure", "error"):
                 self.events.append(
@@ -94,10 +96,12 @@ class _Reader:
                 )
         elif tag in ("failure", "error"):
             self._failure, self._text = attributes, ""
-        elif tag == "skipped" and case.status == "passed":
-            case.status = "xfailed" if attributes.get("type") == "pytest.xfail" else "skipped"
-        elif tag in _RERUNS and case.status == "passed":
-            case.status = "rerun"
+        elif tag == "skipped" and case.status is Status.PASSED:
+            case.status = (
+                Status.XFAILED if attributes.get("type") == "pytest.xfail" else Status.SKIPPED
+            )
+        elif tag in _RERUNS and case.status is Status.PASSED:
+            case.status = Status.RERUN
         elif tag == "property":
             _read_property(case, attributes.get("name", ""), attributes.get("value", ""))
 
@@ -115,7 +119,7 @@ class _Reader:
             # Each failure of a test, such as that of a subtest or a teardown, must be a known one.
             if case.error:
                 self.events.append(replace(case))
-            case.status, case.error = failure_status(error), error or "failed"
+            case.status, case.error = Status.of_error(error), error or Status.FAILED
         elif case and tag == "testcase":
             self._case = None
             if not case.id:
@@ -127,9 +131,9 @@ class _Reader:
 
 
 def _read_property(case: Outcome, name: str, value: str) -> None:
-    if name == properties.ID and value:
+    if name == junit.ID and value:
         case.id, case.classname, case.is_from_base = value, None, True
-    elif name == properties.ARGUMENTS:
+    elif name == junit.ARGUMENTS:
         with contextlib.suppress(ValueError, AttributeError, TypeError, RecursionError):
             case.arguments = Arguments.from_json(json.loads(value))
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from skipctl.model.outcome import Status
 from skipctl.support.text import strip_ansi
 
 STATUSES = {
-    "PASSED": "passed",
-    "XPASS": "passed",
-    "FAILED": "failed",
-    "ERROR": "failed",
-    "SUBFAIL": "failed",
-    "SUBFAILED": "failed",
-    "SKIPPED": "skipped",
-    "XFAIL": "xfailed",
-    "SUBXFAIL": "xfailed",
-    "RERUN": "rerun",
+    "PASSED": Status.PASSED,
+    "XPASS": Status.PASSED,
+    "FAILED": Status.FAILED,
+    "ERROR": Status.FAILED,
+    "SUBFAIL": Status.FAILED,
+    "SUBFAILED": Status.FAILED,
+    "SKIPPED": Status.SKIPPED,
+    "XFAIL": Status.XFAILED,
+    "SUBXFAIL": Status.XFAILED,
+    "RERUN": Status.RERUN,
 }
 _WORD = "(" + "|".join(sorted(STATUSES, key=len, reverse=True)) + ")"
 _STAMP = re.compile(
@@ -38,7 +39,7 @@ _AFTER_PARAMETERS = re.compile(r"\](?=@[\w.-]+(?:\s|$)|[\s'\"`,.;:)|*]|$)")
 
 class ResultLine(NamedTuple):
     id: str
-    status: str | None
+    status: Status | None
     """None: the test has started."""
     message: str = ""
 
@@ -90,7 +91,7 @@ def result_line(line: str) -> ResultLine | None:
     return ResultLine(taken[0], STATUSES[trailing[1]] if trailing else None)
 
 
-def status_alone(line: str) -> str | None:
+def status_alone(line: str) -> Status | None:
     """With `-s`, a test's output comes between its id and its status."""
     found = _ALONE.fullmatch(line)
     return STATUSES[found[1]] if found else None

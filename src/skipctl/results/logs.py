@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
 from skipctl.model.nodeid import split_names, split_path
-from skipctl.model.outcome import Event, Outcome, Problem, Unnamed, failure_status
+from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
 from skipctl.results.log_lines import ResultLine, clean, result_line, status_alone
 from skipctl.results.tracebacks import Traceback, with_type
 
@@ -112,7 +112,7 @@ class _Session:
             self._read_crash(line)
             return None
         self._has_begun, self._running = True, None
-        if result.status == "failed":
+        if result.status is Status.FAILED:
             self._failure_lines += bool(self._part)
             self._failures.setdefault(result.id, []).extend(
                 filter(None, [with_type(result.message)])
@@ -134,7 +134,7 @@ class _Session:
             is_timeout = fatal[0].startswith("+")
             self._fatal = Outcome(
                 self._running or "",
-                "hung" if is_timeout else "crashed",
+                Status.HUNG if is_timeout else Status.CRASHED,
                 "timed out" if is_timeout else fatal[0],
             )
         elif self._fatal and not self._fatal.id and (frame := FRAME.match(line)):
@@ -158,7 +158,7 @@ class _Session:
                     if chain.endswith(".py")
                     else chain.replace(".", "::") + bracket + params
                 )
-                yield from (Outcome(test_id, failure_status(error), error) for error in errors)
+                yield from (Outcome.of_error(test_id, error) for error in errors)
         yield from dict.fromkeys(self._problems)
         if totals is not None:
             yield from self._check_totals(totals)
@@ -182,13 +182,13 @@ class _Session:
             for _ in range(min(len(sections), 1 if sharing[heading] else len(sections)))
         ]
         for error in dict.fromkeys(errors or messages or [""]):
-            status = failure_status(error)
+            status = Status.of_error(error)
             yield Outcome(
                 test_id,
                 status,
                 error,
                 is_error_partial=not errors
-                and status == "failed"
+                and status == Status.FAILED
                 and (not error or error.endswith("...")),
             )
 

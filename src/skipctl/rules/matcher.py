@@ -52,10 +52,6 @@ class Decision:
     def expects_failure(self) -> bool:
         return self.action in ("xfail", "flaky")
 
-    def charge(self, failure: str) -> list[Rule]:
-        """Return the xfail and flaky rules whose own `error` matches."""
-        return [r for r in self.rules if r.action in ("xfail", "flaky") and r.expects(failure)]
-
 
 class Matcher:
     def __init__(self, rulesets: Sequence[RuleSet], machine: Machine) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skipctl.database.loading import Database
 from skipctl.model.nodeid import Arguments, NodeId, Parts, path_parts, split_names
-from skipctl.results.evidence import Run
+from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.selectors import Selector
 from skipctl.runners.supervisor import Launcher, ProcessResult, StopSignal
 from skipctl.support.errors import SkipctlError, display_path
@@ -31,7 +31,7 @@ class SuiteFile:
     path: str
     tests: list[NodeId] = field(default_factory=list)
     deselected: set[str] = field(default_factory=set)
-    failure: Run | None = None
+    failure: Outcome | None = None
     """Why it could not be imported."""
 
     @property
@@ -120,7 +120,9 @@ def collect_files(
         ending = launcher.pytest("collect", together)
         if _has_finished(ending):
             found = _read_collection(ending, together)
-            apart += [f.path for f in found.values() if f.failure and f.failure.outcome == "failed"]
+            apart += [
+                f.path for f in found.values() if f.failure and f.failure.status is Status.FAILED
+            ]
             together = []
             break
         imported = [
@@ -149,7 +151,7 @@ def _read_collection(ending: ProcessResult, paths: list[str]) -> dict[str, Suite
             continue
         imported.add(file.path)
         if event["event"] == "unimportable":
-            file.failure = Run(outcome=event["outcome"], error=event["error"])
+            file.failure = Outcome("", event["outcome"], error=event["error"])
         for names, params, arguments, is_selected in event.get("tests", ()):
             given = Arguments.from_json(arguments).given if arguments else None
             path = file.tests[0].path if file.tests else file.parts
@@ -158,10 +160,12 @@ def _read_collection(ending: ProcessResult, paths: list[str]) -> dict[str, Suite
                 file.deselected.add(file.tests[-1].qualified_name)
     for file in files.values():
         if file.path not in imported:
-            file.failure = Run(outcome="skipped", error=f"pytest did not reach it\n{ending.output}")
+            file.failure = Outcome(
+                "", Status.SKIPPED, error=f"pytest did not reach it\n{ending.output}"
+            )
         elif not _has_finished(ending) and not file.failure:
             outcome, error = ending.as_failure(" on import")
-            file.failure = Run(outcome=outcome, error=error, seconds=ending.silent_seconds)
+            file.failure = Outcome("", outcome, error=error, seconds=ending.silent_seconds)
     return files
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skipctl.model.outcome import Status
 from skipctl.support.processes import describe_exit
 from skipctl.support.text import strip_ansi
 
@@ -71,12 +72,12 @@ class ProcessResult:
         ends = [event["status"] for event in self.events if event["event"] == "end"]
         return bool(ends) and ends[0] == self.status
 
-    def as_failure(self, moment: str = "") -> tuple[str, str]:
+    def as_failure(self, moment: str = "") -> tuple[Status, str]:
         """Return the outcome and the error of whatever was running."""
         if self.hung_after is not None:
-            return "hung", f"timed out after {self.hung_after:g} s{moment}"
+            return Status.HUNG, f"timed out after {self.hung_after:g} s{moment}"
         cause = "killed" if self.status is None else describe_exit(self.status)
-        return "crashed", f"crashed{moment}: {cause}\n{self.output}".strip()
+        return Status.CRASHED, f"crashed{moment}: {cause}\n{self.output}".strip()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from skipctl.features.prune.evidence_set import MachineResult
 from skipctl.features.prune.narrowing import record
 from skipctl.features.prune.rule_evidence import RuleEvidence, TargetEvidence
 from skipctl.features.prune.unless_edits import exact_selectors
+from skipctl.model.outcome import Status
 from skipctl.rules.conditions import Condition, describe, holds
+from skipctl.rules.judge import is_known
 from skipctl.rules.rules import Rule
 from skipctl.rules.signatures import stable_signatures
 from skipctl.support.text import count
@@ -20,7 +22,7 @@ from skipctl.support.text import count
 def _calls_for_xfail(sightings: Sequence[MachineResult], rule: Rule) -> bool:
     return not rule.intermittent and all(
         s.result.verdict in ("still-failing", "changed")
-        and all(r.outcome == "failed" for r in s.result.runs)
+        and all(r.status is Status.FAILED for r in s.result.runs)
         for s in sightings
     )
 
@@ -28,7 +30,7 @@ def _calls_for_xfail(sightings: Sequence[MachineResult], rule: Rule) -> bool:
 def _calls_for_flaky(sightings: Sequence[MachineResult], rule: Rule) -> bool:
     failures = [run for s in sightings for run in s.result.runs if run.is_failure]
     return any(s.result.verdict == "flaky" for s in sightings) and all(
-        run.outcome == "failed" and rule.expects(run.error) for run in failures
+        run.status is Status.FAILED and is_known(run, rule) for run in failures
     )
 
 

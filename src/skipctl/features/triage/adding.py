@@ -22,7 +22,7 @@ from skipctl.formats import wording
 from skipctl.formats.bug_report.reading import ReportedFailures, read_report
 from skipctl.model.links import link_key, parse_ticket, unique_links
 from skipctl.model.nodeid import path_parts, without_steps_up
-from skipctl.model.outcome import FAILURES, Event, Outcome, Problem
+from skipctl.model.outcome import Event, Outcome, Problem
 from skipctl.results.log_lines import clean
 from skipctl.results.sources import Source, open_source
 from skipctl.rules.rules import Issue
@@ -88,7 +88,7 @@ def _unexplained(events: Iterable[Event], check: Check) -> list[Outcome]:
     failures = []
     for event in events:
         check.total += not isinstance(event, Problem)
-        if isinstance(event, Outcome) and event.status in FAILURES:
+        if isinstance(event, Outcome) and event.is_failure:
             category = check.sort_failure(event, check.locator.locate(event)).category
             failures += [replace(event, error=headline(event.error))] * (category != "known")
     return failures

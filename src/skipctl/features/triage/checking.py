@@ -9,11 +9,10 @@ from pathlib import Path
 
 from skipctl.database.inventory import Inventory
 from skipctl.features.triage.locating import Located, Locator
-from skipctl.features.verify.verdicts import is_as_recorded
 from skipctl.model.nodeid import NodeId
-from skipctl.model.outcome import FAILURES, Event, Outcome, Problem, Unnamed
-from skipctl.results.evidence import Run
+from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
 from skipctl.results.sources import open_source, result_files
+from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import cause_of, headline
 from skipctl.support.errors import display_path
@@ -27,7 +26,7 @@ _HEADLINE_CHARACTERS = 300
 @dataclass(slots=True)
 class ClassifiedOutcome:
     category: str
-    status: str
+    status: Status
     error: str
     issues: Sequence[str]
     note: str = ""
@@ -117,19 +116,22 @@ class Check:
         if self.expected:
             self.expected.saw(located)
         decision = self._decide(located.test)
-        if outcome.status in FAILURES:
+        if outcome.is_failure:
             self._record(located.id, self.sort_failure(outcome, located))
-        elif decision and outcome.status == "xfailed" and decision.expects_failure:
-            self._record(located.id, ClassifiedOutcome("known", "failed", "", decision.issue_ids))
-        elif decision and outcome.status != "skipped":
+        elif decision and outcome.status is Status.XFAILED and decision.expects_failure:
+            self._record(
+                located.id, ClassifiedOutcome("known", Status.FAILED, "", decision.issue_ids)
+            )
+        elif decision and outcome.status is not Status.SKIPPED:
             # A failed attempt before a rerun looks like a pass, so a second case voids the first.
             rules = decision.deciding_rules
             is_news = decision.action != "workaround" and not any(
                 rule.is_flaky_or_intermittent for rule in rules
             )
-            if is_news and outcome.status == "passed" and located.id not in seen:
+            if is_news and outcome.status is Status.PASSED and located.id not in seen:
                 self._record(
-                    located.id, ClassifiedOutcome("now_passing", "passed", "", decision.issue_ids)
+                    located.id,
+                    ClassifiedOutcome("now_passing", Status.PASSED, "", decision.issue_ids),
                 )
             elif located.id in self.tests and self.tests[located.id].category == "now_passing":
                 del self.tests[located.id]
@@ -142,12 +144,7 @@ class Check:
         decision = self._decide(test)
         if decision is None or decision.action == "workaround":
             return "new", decision.issue_ids if decision else ()
-        run = Run(outcome=outcome.status, error=outcome.error)
-        charged = [
-            r.issue.id
-            for r in decision.rules
-            if r.action != "workaround" and is_as_recorded(run, r)
-        ]
+        charged = [rule.issue.id for rule in rules_expecting(outcome, decision)]
         return ("known", sorted(set(charged))) if charged else ("changed", decision.issue_ids)
 
     def sort_failure(self, outcome: Outcome, located: Located) -> ClassifiedOutcome:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skipctl.database.compiled import Catalog
+from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import NodeId, Parts, path_parts, resolve_path, split_names, split_path
 from skipctl.model.outcome import Outcome
-from skipctl.plugin.collection import WHOLE_FILE
 from skipctl.results.names import split_dotted
 from skipctl.rules.patterns import glob_matches
 from skipctl.rules.selectors import Selector, parse_file, parse_selector

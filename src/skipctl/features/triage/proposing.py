@@ -9,23 +9,23 @@ from typing import Any
 
 from skipctl.model.dtypes import DTYPES
 from skipctl.model.nodeid import NodeId
-from skipctl.model.outcome import Outcome
+from skipctl.model.outcome import Outcome, Status
 from skipctl.results.tables import status_signature
+from skipctl.rules.judge import KIND_OF_STATUS
 from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import headline, stable_signature
 
 _DTYPE_AT_THE_END = re.compile(
     rf"(.*_(?:xpu|cuda|cpu|mps)_)({'|'.join(DTYPES)})|([^\[]*)\[({'|'.join(DTYPES)})\]"
 )
-_KINDS = {"crashed": "crash", "hung": "hang"}
 
 
 def signature_for(failure: Outcome) -> str | None:
     """For a crash or a hang, use words that the verifier's own account of it has too."""
     line = headline(failure.error)
-    if failure.status == "hung":
+    if failure.status is Status.HUNG:
         return "timed out" if "timed out" in line else None
-    if failure.status == "crashed" and "crashed while running" in line:
+    if failure.is_worker_crash:
         return "crashed"
     return (
         status_signature(line)
@@ -35,7 +35,7 @@ def signature_for(failure: Outcome) -> str | None:
 
 
 def kind_for(failures: Sequence[Outcome]) -> str:
-    kinds = {_KINDS.get(failure.status, "bug") for failure in failures}
+    kinds = {KIND_OF_STATUS.get(failure.status, "bug") for failure in failures}
     return kinds.pop() if len(kinds) == 1 else "bug"
 
 
@@ -74,7 +74,9 @@ def rules_for(
     """A given `action` or `errors` replaces the proposed one."""
     by_cause: dict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
     for failure in failures:
-        proposed = "skip" if failure.status in _KINDS else "flaky" if is_intermittent else "xfail"
+        proposed = (
+            "skip" if failure.status in KIND_OF_STATUS else "flaky" if is_intermittent else "xfail"
+        )
         tests = by_cause[action or proposed, None if errors else signature_for(failure)]
         tests[failure.id] = None
         if failure.is_class_unknown:

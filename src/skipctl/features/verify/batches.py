@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skipctl.features.verify.commands import run_command
 from skipctl.features.verify.verdicts import TestToVerify
-from skipctl.results.evidence import Run
+from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.signatures import cause_of
 from skipctl.runners.supervisor import Launcher
 
@@ -23,7 +23,7 @@ _REPLAYS = 2
 
 class Attempt(NamedTuple):
     trial: TestToVerify
-    run: Run
+    run: Outcome
     process: tuple[TestToVerify, ...]
     """The tests that its process ran, in order."""
     is_first: bool
@@ -38,33 +38,35 @@ def run_process(launcher: Launcher, trials: Sequence[TestToVerify]) -> list[Atte
         ]
     by_name = {trial.test.qualified_name: trial for trial in trials}
     ending = launcher.pytest("run", [trials[0].file], list(by_name))
-    runs: dict[str, Run] = {}
+    runs: dict[str, Outcome] = {}
     running = None
     for event in ending.events:
         if event["event"] == "start":
             running = event["test"]
         elif event["event"] == "finish":
             running = None
-            outcome = "hung" if event["error"].startswith("Failed: Timeout") else event["outcome"]
+            outcome = Status(event["outcome"])
+            if outcome is Status.FAILED:
+                outcome = Status.of_error(event["error"])
             earlier = runs.get(event["test"])  # two items can have one id; the worse counts
-            if earlier is None or earlier.outcome == "passed":
-                runs[event["test"]] = Run(
-                    outcome=outcome, error=event["error"], seconds=event["seconds"]
+            if earlier is None or earlier.passed:
+                runs[event["test"]] = Outcome(
+                    "", outcome, error=event["error"], seconds=event["seconds"]
                 )
     if runs or running:
         process = tuple(by_name[name] for name in dict.fromkeys([*runs, running]) if name)
     if running is not None:
         outcome, error = ending.as_failure()
-        runs[running] = Run(outcome=outcome, error=error, seconds=ending.silent_seconds)
+        runs[running] = Outcome("", outcome, error=error, seconds=ending.silent_seconds)
     elif not runs:
         causes = [event["error"] for event in ending.events if event["event"] == "unimportable"]
         cause = causes[0] if causes else "" if ending.is_clean else ending.as_failure()[1]
-        missing = Run(outcome="skipped", error=f"not collected this time. {cause}".strip())
+        missing = Outcome("", Status.SKIPPED, error=f"not collected this time. {cause}".strip())
         return [Attempt(trial, missing, process, True) for trial in trials]
     elif not ending.is_clean and len(runs) == len(by_name):
         outcome, error = ending.as_failure(" at exit")
-        passed = [name for name, run in runs.items() if run.outcome == "passed"]
-        runs.update(dict.fromkeys(passed, Run(outcome=outcome, error=error)))
+        passed = [name for name, run in runs.items() if run.passed]
+        runs.update(dict.fromkeys(passed, Outcome("", outcome, error=error)))
         return [Attempt(by_name[name], run, process, len(runs) == 1) for name, run in runs.items()]
     return [
         Attempt(by_name[name], run, process, position == 0)
@@ -105,7 +107,7 @@ class FileRunner:
             reached = {attempt.trial for attempt in attempts}
             waiting = [trial for trial in waiting if trial not in reached]
 
-    def _record(self, trial: TestToVerify, *runs: Run) -> None:
+    def _record(self, trial: TestToVerify, *runs: Outcome) -> None:
         trial.runs += runs
         if any(run.is_failure for run in runs):
             trial.last_failure_at = time.monotonic()
@@ -122,7 +124,7 @@ class FileRunner:
         second_runs = self._confirm([suspect.trial for suspect in suspects])
         victims: dict[tuple[TestToVerify, ...], list[Attempt]] = defaultdict(list)
         for suspect in suspects:
-            if second_runs[suspect.trial].outcome == "passed":
+            if second_runs[suspect.trial].passed:
                 victims[suspect.process].append(suspect)
             else:
                 self._record(suspect.trial, second_runs[suspect.trial])
@@ -134,10 +136,10 @@ class FileRunner:
                     trial.note = "passes alone, but fails after other tests of its file"
                 self._record(trial, *([] if trial in poisoned else [failure]), second_runs[trial])
 
-    def _alone(self, trial: TestToVerify) -> Run:
+    def _alone(self, trial: TestToVerify) -> Outcome:
         return next(self._attempts([trial])).run
 
-    def _confirm(self, suspects: list[TestToVerify]) -> dict[TestToVerify, Run]:
+    def _confirm(self, suspects: list[TestToVerify]) -> dict[TestToVerify, Outcome]:
         """Run suspects again, away from what ran before them."""
         if len(suspects) <= _CONFIRMED_ONE_BY_ONE:
             return {trial: self._alone(trial) for trial in suspects}

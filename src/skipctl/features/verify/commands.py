@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from skipctl.database.models import Command
 from skipctl.model.nodeid import NodeId, Parts, relative_path
-from skipctl.results.evidence import Run
+from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import signature_matches
@@ -54,17 +54,19 @@ def fill_template(command: Command, test: NodeId, base: Parts) -> list[str]:
     return [re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), part) for part in command.run]
 
 
-def run_command(launcher: Launcher, arguments: Sequence[str], pass_output: Sequence[str]) -> Run:
+def run_command(
+    launcher: Launcher, arguments: Sequence[str], pass_output: Sequence[str]
+) -> Outcome:
     ending = launcher.command(arguments)
     status = ending.status
     # The last line first: that is where a program says what went wrong.
     error = "\n".join(reversed(ending.output.splitlines()[-_ERROR_LINES:]))
     if status == 0 and signature_matches(pass_output, ending.output):
-        outcome, error = "passed", ""
+        outcome, error = Status.PASSED, ""
     elif ending.hung_after is None and status in (None, _SKIP_STATUS, *_CANNOT_RUN):
-        outcome = "skipped"
+        outcome = Status.SKIPPED
     elif status is None or not 0 <= status <= 0xFFFF:
         outcome, error = ending.as_failure()
     else:
-        outcome, error = "failed", f"{error}\nexit status {status}".strip()
-    return Run(outcome=outcome, error=error, seconds=ending.silent_seconds)
+        outcome, error = Status.FAILED, f"{error}\nexit status {status}".strip()
+    return Outcome("", outcome, error=error, seconds=ending.silent_seconds)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from skipctl.features.verify.batches import Attempt, run_process
 from skipctl.features.verify.verdicts import TestToVerify
+from skipctl.model.outcome import Status
 from skipctl.runners.supervisor import Launcher
 
 _RECOVERY_SECONDS = 3
@@ -48,13 +49,15 @@ class Health:
         with self._lock:  # while one child checks the GPU, the others record nothing
             launcher.stop.check()
             for attempt in attempts:
-                if attempt.run.outcome == "passed":
+                if attempt.run.passed:
                     self._in_doubt.clear()
                     if not any(rule.is_flaky_or_intermittent for rule in attempt.trial.rules):
                         self._passed[attempt.trial] = None
-                elif attempt.run.outcome == "hung" or (self._in_doubt and attempt.run.is_failure):
+                elif attempt.run.status is Status.HUNG or (
+                    self._in_doubt and attempt.run.is_failure
+                ):
                     self._in_doubt.append(_Failure(time.monotonic() - attempt.run.seconds, attempt))
-            if self._in_doubt and any(attempt.run.outcome == "hung" for attempt in attempts):
+            if self._in_doubt and any(attempt.run.status is Status.HUNG for attempt in attempts):
                 steady = [trial for trial in self._passed if not trial.has_failed]
                 self._examine(launcher, steady[:_CANARIES])
             if len({failure.attempt.trial for failure in self._in_doubt}) >= _FAILURES_IN_A_ROW:
@@ -69,7 +72,7 @@ class Health:
         unexpected = [
             trial
             for trial, attempt in attempts.items()
-            if attempt.run.outcome == "hung"
+            if attempt.run.status is Status.HUNG
             and all(rule.issue.kind != "hang" for rule in trial.rules)
         ]
         if self._in_doubt and len(unexpected) >= _FAILURES_IN_A_ROW:

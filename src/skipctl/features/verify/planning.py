@@ -10,9 +10,10 @@ from functools import cached_property
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
 from skipctl.features.verify import commands
-from skipctl.features.verify.verdicts import TestToVerify, is_as_recorded, result_of
+from skipctl.features.verify.verdicts import TestToVerify, result_of
 from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
 from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
+from skipctl.rules.judge import is_known
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
@@ -153,9 +154,7 @@ class Planner:
         note = f"{name} is not importable: {file.failure.error.partition(chr(10))[0]}"
         for rule in whole_file_rules:
             if rule in self._rules:
-                verdict: Verdict = (
-                    "still-failing" if is_as_recorded(file.failure, rule) else "changed"
-                )
+                verdict: Verdict = "still-failing" if is_known(file.failure, rule) else "changed"
                 verdict = verdict if file.failure.is_failure else "not-run"
                 self._plan.settled.append(result_of(name, rule, verdict, [file.failure], note))
                 self._selected[rule][name] = None

@@ -6,19 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from skipctl.model.nodeid import NodeId
-from skipctl.results.evidence import Result, Run, Verdict
+from skipctl.model.outcome import Outcome, Status
+from skipctl.results.evidence import Result, Verdict
+from skipctl.rules.judge import is_known
 from skipctl.rules.rules import Rule
-
-_OUTCOME_OF_KIND = {"crash": "crashed", "hang": "hung"}
-_ERROR_CHARACTERS_KEPT = 2000
-
-
-def is_as_recorded(run: Run, rule: Rule) -> bool:
-    if _OUTCOME_OF_KIND.get(rule.issue.kind, run.outcome) != run.outcome:
-        return False
-    if rule.action in ("xfail", "flaky") and run.outcome != "failed":
-        return run.error.startswith("Failed: Timeout") and rule.expects(run.error)
-    return rule.expects(run.error)
 
 
 @dataclass(eq=False)
@@ -32,14 +23,14 @@ class TestToVerify:
     file: str = ""
     command: list[str] | None = None
     pass_output: Sequence[str] = ()
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Outcome] = field(default_factory=list)
     note: str = ""
     times_poisoned: int = 0
     last_failure_at: float = 0.0
 
     @property
     def has_passed(self) -> bool:
-        return any(run.outcome == "passed" for run in self.runs)
+        return any(run.passed for run in self.runs)
 
     @property
     def has_failed(self) -> bool:
@@ -50,33 +41,33 @@ class TestToVerify:
         if not self.runs:
             return False
         last = self.runs[-1]
-        if len(self.runs) >= self.repeat or last.outcome == "skipped":
+        if len(self.runs) >= self.repeat or last.status is Status.SKIPPED:
             return True
         if self.has_passed and self.has_failed:
             return True
         # Repeating a plain failure is cheap, and finds flaky tests. These two are not cheap.
         if any(rule.is_flaky_or_intermittent for rule in self.rules):
             return False
-        is_known_crash = last.outcome == "crashed" and all(
-            is_as_recorded(last, r) for r in self.rules
+        is_known_crash = last.status is Status.CRASHED and all(
+            is_known(last, r) for r in self.rules
         )
-        return last.outcome == "hung" or is_known_crash
+        return last.status is Status.HUNG or is_known_crash
 
     def verdict(self, rule: Rule) -> Verdict:
         failures = [run for run in self.runs if run.is_failure]
         if not self.is_finished:
             return "not-run"
         if not failures:
-            return "fixed" if all(run.outcome == "passed" for run in self.runs) else "not-run"
+            return "fixed" if all(run.passed for run in self.runs) else "not-run"
         if self.has_passed:
             return "flaky"
-        return "still-failing" if all(is_as_recorded(run, rule) for run in failures) else "changed"
+        return "still-failing" if all(is_known(run, rule) for run in failures) else "changed"
 
     def results(self) -> list[Result]:
         note = self.note
         if not self.is_finished:
             note = "not reached"
-        elif self.runs[-1].outcome == "skipped":
+        elif self.runs[-1].status is Status.SKIPPED:
             note = self.runs[-1].error.partition("\n")[0]
         return [
             result_of(self.id, rule, self.verdict(rule), self.runs, note, finished=self.is_finished)
@@ -88,26 +79,18 @@ def result_of(
     test: str,
     rule: Rule,
     verdict: Verdict,
-    runs: Sequence[Run] = (),
+    runs: Sequence[Outcome] = (),
     note: str = "",
     *,
     finished: bool = True,
 ) -> Result:
-    kept = [
-        Run(
-            outcome=run.outcome,
-            error=run.error[:_ERROR_CHARACTERS_KEPT],
-            seconds=round(run.seconds, 3),
-        )
-        for run in runs
-    ]
     return Result(
         test=test,
         issue=rule.issue.id,
         rule=rule.index,
         verdict=verdict,
         rule_hash=rule.behaviour_hash,
-        runs=kept,
+        runs=list(runs),
         note=note,
         finished=finished,
     )

@@ -12,7 +12,7 @@ from skipctl.formats.bug_report.mentions import Mention, mentions_in
 from skipctl.formats.bug_report.models import model_mentions
 from skipctl.formats.bug_report.prose import Line, Report
 from skipctl.model.nodeid import NodeId
-from skipctl.model.outcome import FAILURES, Outcome
+from skipctl.model.outcome import Outcome
 from skipctl.results.logs import read_log
 from skipctl.results.tracebacks import with_type
 
@@ -41,7 +41,7 @@ def failing_tests(report: Report) -> list[Mention]:
     mentions = [mention for entry in lines for mention in mentions_in(*entry)]
     struck = _by_name(mention for text in report.struck for mention in mentions_in(Line(text), 0))
     events = read_log(line.text for line in report.lines)
-    logged = {e.id: e for e in events if isinstance(e, Outcome) and e.status in FAILURES}
+    logged = {e.id: e for e in events if isinstance(e, Outcome) and e.is_failure}
     failing: dict[str, Mention] = {}
     for name, namesakes in _by_name([*mentions, *model_mentions(report)]).items():
         passed = {mention.id for mention in namesakes if not mention.is_failing} - logged.keys()

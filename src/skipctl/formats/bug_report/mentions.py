@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from skipctl.formats.bug_report.prose import Line, says_it_passes
 from skipctl.formats.github_issues import parse_case
 from skipctl.model.links import without_links
+from skipctl.model.outcome import Status
 from skipctl.results.log_lines import end_of_parameters, result_line, take_id
 from skipctl.results.logs import FRAME
 from skipctl.results.names import id_from_dotted
@@ -36,7 +37,7 @@ class Mention:
     is_aside: bool = False
     """From a stack frame or running prose: it counts only if nothing is named more plainly."""
     error: str = ""
-    status: str = "failed"
+    status: Status = Status.FAILED
 
 
 def mentions_in(line: Line, number: int) -> Iterator[Mention]:
@@ -46,7 +47,9 @@ def mentions_in(line: Line, number: int) -> Iterator[Mention]:
         yield Mention(f"{path}::{frame[2]}", number, is_class_unknown=True, is_aside=True)
         return
     if (result := result_line(text)) and result.status:
-        yield Mention(result.id, number, result.status in ("failed", "rerun"), error=result.message)
+        yield Mention(
+            result.id, number, result.status in (Status.FAILED, Status.RERUN), error=result.message
+        )
         return
     if case := parse_case(text.strip("-*` ")) if "test" in text else None:
         yield Mention(case, number, not line.is_under_passing)

@@ -14,7 +14,7 @@ from skipctl.formats.bug_report.prose import Report, failing_clauses
 from skipctl.formats.github_issues import clean_title
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.links import find_links, without_links
-from skipctl.model.outcome import Outcome
+from skipctl.model.outcome import Outcome, Status
 from skipctl.results.logs import FATAL
 from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import headline
@@ -59,21 +59,23 @@ def read_report(text: str, table: PlatformTable) -> ReportedFailures:
     )
 
 
-def _status_said(words: str) -> str:
+def _status_said(words: str) -> Status:
     if wording.CRASH.search(words):
-        return "crashed"
-    return "hung" if wording.HANG.search(words) else "failed"
+        return Status.CRASHED
+    return Status.HUNG if wording.HANG.search(words) else Status.FAILED
 
 
-def _failure(mention: Mention, error: str, said: str) -> Outcome:
+def _failure(mention: Mention, error: str, said: Status) -> Outcome:
     status, line = mention.status, headline(error)
-    if status == "failed":
-        if line.startswith(("Failed: Timeout", "+")) or (
-            said == "hung" and _TIMED_OUT.search(line)
+    if status == Status.FAILED:
+        if (
+            Status.of_error(line) is Status.HUNG
+            or line.startswith("+")
+            or (said == Status.HUNG and _TIMED_OUT.search(line))
         ):
-            status = "hung"
+            status = Status.HUNG
         elif FATAL.search(line) or wording.CRASH.search(line):
-            status = "crashed"
+            status = Status.CRASHED
         elif not mention.error:  # a test that pytest reported with an error did not take it down
             status = said
     is_model = parse_selector(mention.id).is_other_work
