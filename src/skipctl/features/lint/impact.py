@@ -10,8 +10,8 @@ from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.features.lint.findings import Finding
 from skipctl.features.lint.rules import rule_finding
-from skipctl.features.prune.targets import machines_named
 from skipctl.machine.facts import Machine
+from skipctl.rules.machines import machines_named
 from skipctl.rules.matcher import Decision
 from skipctl.rules.relations import Coverers, filters_cover, selector_covers
 from skipctl.rules.rules import ACTIONS, Rule

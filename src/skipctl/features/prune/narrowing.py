@@ -14,9 +14,9 @@ from skipctl.database.fields import as_list
 from skipctl.edit.authoring import Data
 from skipctl.edit.draft import Draft, Edit, drop
 from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
-from skipctl.features.prune.targets import expand_condition
 from skipctl.machine.platforms import PlatformTable
 from skipctl.rules.conditions import describe, holds
+from skipctl.rules.machines import expand_condition
 from skipctl.rules.relations import condition_covers
 from skipctl.rules.rules import Rule
 from skipctl.support.text import count

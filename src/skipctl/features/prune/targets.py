@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from skipctl.machine import drivers, packages
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import UNKNOWN_GPU, PlatformTable
 from skipctl.rules.conditions import Condition, holds
+from skipctl.rules.machines import expand_condition
 from skipctl.rules.rules import Rule
 
 
@@ -77,17 +78,6 @@ def configured_targets(
     return targets
 
 
-def expand_condition(condition: Condition, table: PlatformTable) -> Iterator[dict[str, Any]]:
-    """Split a mapping into one for each platform, system and tag that it names."""
-    values = {key: condition[key] for key in ("platform", "os", "tags") if key in condition}
-    if "platform" in values:
-        values["platform"] = [
-            member for word in values["platform"] for member in table.members(word)
-        ]
-    for chosen in itertools.product(*values.values()):
-        yield {**condition, **{key: [value] for key, value in zip(values, chosen, strict=True)}}
-
-
 def names_its_platforms(rule: Rule, table: PlatformTable) -> bool:
     """A backend, or no platform at all, stands for more machines than any evidence can."""
     return bool(rule.when) and all(
@@ -142,14 +132,3 @@ def infer_targets(
     targets = [Target(name, machine) for name, machine in machines.items()]
     assign(targets, sources)
     return targets
-
-
-def machines_named(rules: Iterable[Rule], table: PlatformTable) -> dict[str, Machine]:
-    """With no configured targets: a machine of unknown facts, and each that a condition names."""
-    machines = [Machine(table)]
-    for condition in (c for rule in rules for c in (*rule.when, *rule.unless)):
-        for cell in expand_condition(condition, table):
-            facts: dict[str, Any] = {key: cell[key][0] for key in ("platform", "os") if key in cell}
-            facts["env"] = {name: values[0] for name, values in cell.get("env", {}).items()}
-            machines.append(Machine.from_json({**facts, "tags": cell.get("tags")}, table))
-    return {machine.describe(): machine for machine in machines}

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
-from skipctl.features.prune.targets import machines_named
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
+from skipctl.rules.machines import machines_named
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import ACTIONS, Issue, Rule
 from skipctl.rules.selectors import parse_selector
