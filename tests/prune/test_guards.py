@@ -80,7 +80,7 @@ def test_a_pattern_that_was_seen_only_in_part_stays():
 def test_only_a_plain_failure_turns_a_skip_into_an_xfail(status):
     db = skipping()
     entry = on_bmg(db, {A: "still-failing"})
-    entry.results[0].runs = [Outcome("", status, error="RuntimeError: bad tile")]
+    entry.results[0].runs = [Outcome("", Status(status), error="RuntimeError: bad tile")]
     after = pruned(db, entry, skip_to_xfail=True)
     assert action(after, A, db.catalog.targets["bmg"]) == (
         "xfail" if status == "failed" else "skip"
@@ -103,7 +103,7 @@ def test_an_intermittent_skip_never_becomes_an_xfail():
 def test_only_the_known_failure_turns_an_xfail_into_a_flaky_rule(status, error, result):
     db = with_rules({"action": "xfail", "error": "bad tile", "tests": A}, targets={"bmg": BMG})
     entry = on_bmg(db, {A: "flaky"})
-    entry.results[0].runs = [Outcome("", Status.PASSED), Outcome("", status, error=error)]
+    entry.results[0].runs = [Outcome("", Status.PASSED), Outcome("", Status(status), error=error)]
     assert action(pruned(db, entry, xfail_to_flaky=True), A, db.catalog.targets["bmg"]) == result
 
 

@@ -17,6 +17,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 import skipctl
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog, CompiledDatabase
@@ -32,9 +34,6 @@ _COMPILING_PACKAGES = ("support", "model", "machine", "rules", "database")
 def cache_folder() -> Path:
     if chosen := os.environ.get("SKIPCTL_CACHE_DIR"):
         return Path(chosen)
-    if sys.platform == "linux":  # as platformdirs has it, whose import is a tenth of a warm start
-        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "skipctl")
-    import platformdirs
 
     return platformdirs.user_cache_path("skipctl", appauthor=False)
 

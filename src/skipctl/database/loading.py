@@ -24,7 +24,7 @@ from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.support.errors import InvalidInputError, SkipctlError, unknown_word
 from skipctl.support.memory import collector_paused
-from skipctl.support.reading import Encoding, decode
+from skipctl.support.reading import decode
 
 M = TypeVar("M", bound=Model)
 
@@ -36,7 +36,7 @@ class Document:
     name: str
     path: Path
     text: str
-    encoding: Encoding
+    encoding: str
     root: Node
 
 

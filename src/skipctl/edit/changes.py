@@ -40,7 +40,7 @@ class Changes:
     def edit(self, document: Document, data: Mapping[str, Any]) -> None:
         text = patch(document.text, data, str(document.path))
         if text != document.text:
-            self.contents[document.name] = document.encoding.encode(text)
+            self.contents[document.name] = text.encode(document.encoding)
 
     def create(self, name: str, data: Mapping[str, Any]) -> None:
         self.contents[name] = emit.document(data).encode("utf-8", "backslashreplace")

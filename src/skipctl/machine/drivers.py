@@ -6,7 +6,6 @@ import re
 from functools import lru_cache
 
 from skipctl.model.logic import Truth, all_of
-from skipctl.support import lazy
 from skipctl.support.errors import unknown_word
 
 # Each scale, and the backend whose machines have it.
@@ -21,14 +20,14 @@ _EXAMPLES = {
     "nvidia": "550.54.15",
 }
 _SCALE_SPELLINGS = {"levelzero": "level-zero", "l0": "level-zero", "cuda": "nvidia", "rocm": "amd"}
-_PACKAGE = lazy.regex(
+_PACKAGE = re.compile(
     r"(?:\d+:|v)?(\d{1,9}(?:[.+]\d{1,9}){0,7})(?:[-~][\w.~+-]*|\.el\d[\w.]*)?", re.A
 )
-_LEVEL_ZERO = lazy.regex(r"(?:(?:1|[12]\d)\.\d{1,2}\.)?0?([1-9]\d{4,5})(?:[.+](\d+))?")
-_WINDOWS = lazy.regex(r"(?:\d\d\.\d{1,2}\.)?(10\d)\.(\d{3,5})")
-_NVIDIA = lazy.regex(r"[3-7]\d\d(?:\.\d{1,3}){0,2}")
-_NVIDIA_ON_WINDOWS = lazy.regex(r"\d\d\.\d{1,2}\.1(\d)\.(\d{1,4})")
-_BOUND = lazy.regex(r"\s*(<=|>=|==|!=|<|>|=)?\s*(.*?)\s*", re.DOTALL)
+_LEVEL_ZERO = re.compile(r"(?:(?:1|[12]\d)\.\d{1,2}\.)?0?([1-9]\d{4,5})(?:[.+](\d+))?")
+_WINDOWS = re.compile(r"(?:\d\d\.\d{1,2}\.)?(10\d)\.(\d{3,5})")
+_NVIDIA = re.compile(r"[3-7]\d\d(?:\.\d{1,3}){0,2}")
+_NVIDIA_ON_WINDOWS = re.compile(r"\d\d\.\d{1,2}\.1(\d)\.(\d{1,4})")
+_BOUND = re.compile(r"\s*(<=|>=|==|!=|<|>|=)?\s*(.*?)\s*", re.DOTALL)
 _ACCEPTED_ORDERS = {
     "<": (-1,),
     "<=": (-1, 0),

@@ -8,16 +8,15 @@ from itertools import pairwise
 from typing import Any
 
 from skipctl.machine.hardware import AMBIGUOUS, GROUPS, OTHER_ALIASES, PLATFORMS, Platform
-from skipctl.support import lazy
 from skipctl.support.errors import unknown_word
 
 CPU = "cpu"
 UNKNOWN_GPU = "unknown"
 BACKENDS = ("xpu", "cuda", "rocm")
 
-_PCI_ID = lazy.regex(r"(?:0x|8086:)([0-9a-f]{3,4})")
-_ARCHITECTURE = lazy.regex(r"(sm[1-9][0-9]{1,2})[af]?|(gfx[1-9][0-9]{1,2}[0-9a-f])")
-_BRAND_WORDS = lazy.regex(
+_PCI_ID = re.compile(r"(?:0x|8086:)([0-9a-f]{3,4})")
+_ARCHITECTURE = re.compile(r"(sm[1-9][0-9]{1,2})[af]?|(gfx[1-9][0-9]{1,2}[0-9a-f])")
+_BRAND_WORDS = re.compile(
     r"^(?:intel|nvidia|amd)?(?:instinct|tesla|geforce|datacentergpu)?(?:arc)?(?:pro)?"
     r"(.+?)(?:graphics|gpu)?$"
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from skipctl.support import lazy
 from skipctl.support.errors import unknown_word
 
 _ALIASES = {
@@ -48,12 +47,12 @@ SPELLINGS = {word: name for name, words in _ALIASES.items() for word in (name, *
 # Ordinary words too: `half` in `half_open` or `long` in `[long-prompt]` is no dtype.
 _WHOLE_PARAMETER_ONLY = {"half", "double", "bool", "int1"}
 _QUALIFIED_ONLY = {"float", "int", "long", "short"}
-_WORD = lazy.regex(
+_WORD = re.compile(
     r"(?<![a-z0-9])(torch\.)?("
     + "|".join(sorted(SPELLINGS, key=len, reverse=True))
     + ")(?![a-z0-9])"
 )
-_LAST_DEVICE = lazy.regex(r".*_(?:xpu|cuda|cpu|mps|meta|hpu|npu|xla|mtia|lazy)(?=_|$)", re.DOTALL)
+_LAST_DEVICE = re.compile(r".*_(?:xpu|cuda|cpu|mps|meta|hpu|npu|xla|mtia|lazy)(?=_|$)", re.DOTALL)
 
 
 def lookup_dtype(word: str) -> str | None:

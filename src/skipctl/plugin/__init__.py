@@ -54,9 +54,6 @@ def pytest_configure(config: pytest.Config) -> None:
     if is_wanted and not config.option.skipctl_off and not config.option.help:
         sys.meta_path.insert(0, _PlainImports)
         config.add_cleanup(lambda: sys.meta_path.remove(_PlainImports))
-        from skipctl.support.memory import collector_paused
+        from skipctl.plugin.startup import switch_on
 
-        with collector_paused():
-            from skipctl.plugin.startup import switch_on
-
-            switch_on(config)
+        switch_on(config)

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from skipctl.rules import patterns
 from skipctl.rules.patterns import REGEX_PREFIX
-from skipctl.support import lazy, limits
+from skipctl.support import limits
 from skipctl.support.text import strip_ansi
 
 _REPRO = "To execute this test, run the following from the base repo dir"
 _REPRO_END = "PYTORCH_PRINT_REPRO_ON_FAILURE=0"
-_WRAPPER = lazy.regex(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
-_VARYING = lazy.regex(
+_WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
+_VARYING = re.compile(
     r"""0x[0-9a-fA-F]{9,}  # an address; a short one is a status code
     | (?:(?<=at\ )|(?<=address\ ))0x[0-9a-fA-F]+
     | (?<![\w.])(?:[A-Za-z]:)?[\w.~-]*(?:[/\\][\w.~+-]+){2,}
@@ -24,7 +24,7 @@ _VARYING = lazy.regex(
     """,
     re.VERBOSE,
 )
-_EXCEPTION_TYPE = lazy.regex(r"[\w.]+: ")
+_EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
 _SIGNATURE_CHARACTERS = 160
 _WORDS_THAT_IDENTIFY = 4
 

@@ -2,68 +2,32 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import io
 import json
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 
 STDIN = Path("-")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_WINDOWS_FALLBACK = "skipctl-cp1252"
 
 
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_WINDOWS_FALLBACK, _as_cp1252)
-
-
-class Encoding(NamedTuple):
-    codec: str = "utf-8"
-    bom: bytes = b""
-
-    @classmethod
-    def of(cls, head: bytes) -> Encoding:
-        for bom, codec in _BOMS:
-            if head.startswith(bom):
-                return cls(codec, bom)
-        if len(head) >= 4 and head[1] == head[3] == 0 and head[0]:
-            return cls("utf-16-le")
-        if len(head) >= 4 and head[0] == head[2] == 0 and head[1]:
-            return cls("utf-16-be")
-        return cls()
-
-    def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.codec)
-
-
-def decode(content: bytes, path: Path) -> tuple[str, Encoding]:
-    """Decode a file that may be edited later: nothing is guessed, and line ends are kept."""
-    encoding = Encoding.of(content[:4])
-    body = content[len(encoding.bom) :]
+def decode(content: bytes, path: Path) -> tuple[str, str]:
+    """Return a file's text, with its own line ends, and the encoding to write it back in."""
+    encoding = json.detect_encoding(content)
     try:
-        return body.decode(encoding.codec), encoding
+        return content.decode(encoding), encoding
     except UnicodeDecodeError as error:
-        line = body.count(b"\n", 0, error.start) + 1
+        line = content.count(b"\n", 0, error.start) + 1
         raise SkipctlError(
-            f"this is not valid {encoding.codec.upper()} text; save the file as UTF-8", path, line
+            f"this is not valid {encoding.upper()} text; save the file as UTF-8", path, line
         ) from None
 
 
@@ -76,26 +40,15 @@ def too_large(path: Path | str, limit: int) -> SkipctlError:
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
-    """Read without a file object, which would treble the time for a thousand small files."""
-    content = b""
     try:
-        # Not blocking, so that a named pipe with a file's name cannot hang a run.
-        descriptor = os.open(
-            path, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
-        )
-        try:
-            # A regular file gives less than was asked for only at its end.
-            wanted = 0
-            while len(content) == wanted <= limit:
-                wanted = 2 * wanted + 8192
-                content += os.read(descriptor, wanted - len(content))
-        finally:
-            os.close(descriptor)
+        status = os.stat(path)
+        if status.st_size > limit:
+            raise too_large(path, limit)
+        if not stat.S_ISREG(status.st_mode):  # reading a named pipe would hang the run
+            raise SkipctlError("this is not a regular file; remove or rename it", path)
+        return Path(path).read_bytes()
     except OSError as error:
         raise unreadable(path, error) from None
-    if len(content) > limit:
-        raise too_large(path, limit)
-    return content
 
 
 @contextlib.contextmanager
@@ -111,10 +64,7 @@ def open_text(path: Path, limit: int | None = None) -> Iterator[TextIO]:
             raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
             if raw.peek(2)[:2] == b"\x1f\x8b":
                 raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
-            encoding = Encoding.of(raw.peek(4)[:4])
-            raw.read(len(encoding.bom))
-            errors = _WINDOWS_FALLBACK if encoding.codec == "utf-8" else "replace"
-            yield io.TextIOWrapper(raw, encoding.codec, errors)
+            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "replace")
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from None
 
@@ -157,7 +107,8 @@ def parse_json(text: str, path: Path) -> list[Any]:
             error.colno,
         ) from None
     except (RecursionError, ValueError):
-        raise SkipctlError("the JSON nests too deeply, or holds an endless number", path) from None
+        problem = "the JSON is nested too deeply, or has a number with too many digits"
+        raise SkipctlError(problem, path) from None
     if not documents:
         raise SkipctlError("the file is empty; it should hold JSON", path)
     return documents

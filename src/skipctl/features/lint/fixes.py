@@ -21,9 +21,8 @@ def repairs(database: Database, findings: Sequence[Finding]) -> Changes:
     changes = Changes(database)
     for document in database.all_documents:
         if replacements := by_file.get(str(document.path)):
-            changes.contents[document.name] = document.encoding.encode(
-                _repaired(document, dict(replacements))
-            )
+            text = _repaired(document, dict(replacements))
+            changes.contents[document.name] = text.encode(document.encoding)
     return changes
 
 
