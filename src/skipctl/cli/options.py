@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,9 @@ import click
 
 from skipctl.database import layout
 from skipctl.database.cache import open_catalog
+from skipctl.database.choice import MachineChoice as MachineChoice
 from skipctl.database.compiled import Catalog
-from skipctl.machine.facts import Machine
-from skipctl.machine.resolve import Overrides, apply_overrides
+from skipctl.machine.resolve import Overrides
 from skipctl.support.errors import SkipctlError, unknown_word
 
 if TYPE_CHECKING:
@@ -115,37 +115,6 @@ def root_option(function: Function) -> Function:
 
 def output_option(text: str, *, required: bool = False) -> Callable[[Function], Function]:
     return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=text)
-
-
-@dataclass(frozen=True)
-class MachineChoice:
-    overrides: Overrides
-    target: str | None
-
-    @property
-    def is_given(self) -> bool:
-        return self.target is not None or self.overrides != Overrides()
-
-    def resolve(self, catalog: Catalog) -> Machine:
-        if self.target is None:
-            return catalog.this_machine(self.overrides.with_environment(os.environ), os.environ)
-        return apply_overrides(
-            catalog.target(self.target), self.overrides.with_environment({}), catalog.tags
-        )
-
-    def as_overrides(self, catalog: Catalog) -> Overrides:
-        """Treat a target as a claim about this machine, for commands that really run tests."""
-        if self.target is None:
-            return self.overrides.with_environment(os.environ)
-        target = self.resolve(catalog)
-        return replace(
-            self.overrides.with_environment({}),
-            platform=target.pci_id or target.platform,
-            os=target.os,
-            driver=[f"{scale}={version}" for scale, version in target.driver.items()],
-            tags=sorted(target.tags),
-            packages=[f"{name}={version or ''}" for name, version in target.packages.items()],
-        )
 
 
 _MACHINE_OPTIONS = (

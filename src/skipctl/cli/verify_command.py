@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import signal
 from collections.abc import Iterator
@@ -17,12 +16,12 @@ from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
 from skipctl.features.verify import run
 from skipctl.features.verify.advice import advise
-from skipctl.features.verify.identity import verifying_machine
 from skipctl.features.verify.selection import choose_rules
 from skipctl.machine.facts import Machine
 from skipctl.results.evidence import VERDICTS, Evidence, Result, read_evidence
 from skipctl.rules.rules import KINDS
 from skipctl.rules.signatures import headline
+from skipctl.runners.machine import verifying_machine
 from skipctl.runners.supervisor import StopSignal
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import shorten
@@ -156,18 +155,15 @@ def _prepare(
         setattr(settings, name, given[name] or getattr(settings, name))
     kinds = [kind for words in given["kind"] for kind in words]
     rules = choose_rules(database, given["issues"], kinds, closed=given["closed"])
-    overrides = choice.as_overrides(catalog)
     devices = given["devices"] or []
-    mode = catalog.target(choice.target).env if choice.target else {}
-    environ = {**os.environ, **settings.env, **mode}
-    machine, has_gpu = verifying_machine(catalog, overrides, environ, devices)
+    machine, has_gpu = verifying_machine(catalog, choice, settings.env, devices)
     warn(machine.warnings)
     listed = read_inventory(given["inventory"], catalog.base) if given["inventory"] else {}
     chosen = run.Options(
         pytest_arguments=given["pytest_arguments"],
         output=given["output"],
         jobs=given["jobs"] or len(devices) or 1,
-        device=overrides.device,
+        device=choice.device,
         devices=devices,
         shard=given["shard"],
         budget=given["budget"],
