@@ -1,7 +1,5 @@
 """The command line. A command's module is imported only when it runs, to keep start-up quick."""
 
-from __future__ import annotations
-
 import importlib
 
 import click

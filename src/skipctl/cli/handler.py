@@ -1,7 +1,5 @@
 """The one error handler. Commands raise, or return their exit status."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os

@@ -1,7 +1,5 @@
 """Printing. Users' text passes through here, and stays text."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable, Sequence

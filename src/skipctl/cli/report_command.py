@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -44,9 +42,9 @@ def command(
     edits = None
     if evidence:
         database = databases.load()
-        ledger = EvidenceSet(database, read_all(evidence), database.config.prune.max_age_days)
-        warn(f"set aside: {text}" for text in ledger.set_aside)
-        edits = propose(database, ledger, Options()).edits
+        results = EvidenceSet(database, read_all(evidence), database.config.prune.max_age_days)
+        warn(f"set aside: {text}" for text in results.set_aside)
+        edits = propose(database, results, Options()).edits
     write_atomically(
         output, render(catalog, read_inventory(inventory, catalog.base) if inventory else {}, edits)
     )

@@ -2,8 +2,6 @@
 driver.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection
@@ -52,7 +50,7 @@ def read(source: Path) -> ImportedEntries:
         )
         return [{}] if is_everywhere else any_of_places(places)
 
-    harvest = ImportedEntries(tags=sorted(filter(None, streams)), conditions=conditions)
+    imported = ImportedEntries(tags=sorted(filter(None, streams)), conditions=conditions)
     for path in paths:
         suite, mode = suite_and_mode(path.name)
         if not (suite and mode):
@@ -61,8 +59,8 @@ def read(source: Path) -> ImportedEntries:
                 path,
             )
         for row in read_rows(read_text(path, limits.LIST_FILE_BYTES), path, ["name"]):
-            _read_row(row, suite, mode, tags[path], harvest, path)
-    return harvest
+            _read_row(row, suite, mode, tags[path], imported, path)
+    return imported
 
 
 def _tag_of(path: Path, source: Path) -> str | None:
@@ -71,11 +69,11 @@ def _tag_of(path: Path, source: Path) -> str | None:
 
 
 def _read_row(
-    row: Row, suite: str, mode: str, tag: str | None, harvest: ImportedEntries, path: Path
+    row: Row, suite: str, mode: str, tag: str | None, imported: ImportedEntries, path: Path
 ) -> None:
     model = row.cells.get("name", "")
     if row.surplus or not model:
-        harvest.leave_out(
+        imported.leave_out(
             NOT_UNDERSTOOD, path, row.line, "the row has no name, or more cells than the header"
         )
         return
@@ -83,7 +81,7 @@ def _read_row(
     if links and all(
         is_pass(cell) for column, cell in row.cells.items() if cell and column != "name"
     ):
-        harvest.remark(
+        imported.remark(
             path, row.line, f"{model} passes in every dtype, so {links[0]} hides nothing"
         )
     for column, cell in row.cells.items():
@@ -91,9 +89,9 @@ def _read_row(
         if column == "name":
             continue
         if not status or is_pass(status):
-            harvest.leave_out(INACTIVE, path, row.line)
+            imported.leave_out(INACTIVE, path, row.line)
         elif dtype is None or not re.fullmatch(r"\w+", status):
-            harvest.leave_out(
+            imported.leave_out(
                 NOT_UNDERSTOOD, path, row.line, f"{column!r} is no dtype, or {cell!r} is no status"
             )
         else:
@@ -110,4 +108,4 @@ def _read_row(
                 status_signature(status),
                 dtype=dtype,
             )
-            harvest.add(path, row.line, [entry])
+            imported.add(path, row.line, [entry])

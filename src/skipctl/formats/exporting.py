@@ -1,7 +1,5 @@
 """Write one machine's rules in another tool's format, and say what that format cannot express."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """Labelled GitHub issues with `Cases:` blocks, as torch-xpu-ops uses them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -63,7 +61,7 @@ def read(
     documents: Sequence[Any], path: Path, table: PlatformTable, wanted: Sequence[str] = ()
 ) -> ImportedEntries:
     """Any other label among `wanted` counts as `skipped` does."""
-    harvest = ImportedEntries()
+    imported = ImportedEntries()
     for issue in _issues(documents, path):
         url = str(issue.get("html_url") or issue.get("url") or "")
         url = re.sub(r"^https://api\.github\.com/repos/", "https://github.com/", url)
@@ -76,7 +74,7 @@ def read(
             label.lower() in labels and not label.startswith("skipped") for label in wanted
         )
         places = list(
-            _places(["skipped"] if is_wanted or "labels" not in issue else labels, table, harvest)
+            _places(["skipped"] if is_wanted or "labels" not in issue else labels, table, imported)
         )
         cases = list(cases_in(issue.get("body") or ""))
         if (
@@ -84,28 +82,28 @@ def read(
             or "pull_request" in issue
             or not places
         ):
-            harvest.leave_out(INACTIVE, path, None, number=len(cases))
+            imported.leave_out(INACTIVE, path, None, number=len(cases))
             continue
         if not cases:
-            harvest.remark(path, None, f"{name} is labelled, but has no line under `Cases:`")
+            imported.remark(path, None, f"{name} is labelled, but has no line under `Cases:`")
         title = clean_title(str(issue.get("title") or "")) or f"Issue {name}"
         reason = Reason(name, links=(url,) if url else (), title=title, group=None if url else name)
         action = "flaky" if "random" in labels else "xfail"
         for case in cases:
             if case.is_struck:
-                harvest.leave_out(INACTIVE, path, None)
+                imported.leave_out(INACTIVE, path, None)
             elif case.test is None:
                 message = (
                     f"{name}, line {case.line} of its body: {case.text[:200]!r} is not "
                     f"`category,class,test`"
                 )
-                harvest.leave_out(NOT_UNDERSTOOD, path, None, message)
+                imported.leave_out(NOT_UNDERSTOOD, path, None, message)
             else:
                 origin, selector = f"{name} {places} {case.test}", case.test.removeprefix(_CHECKOUT)
-                harvest.add(
+                imported.add(
                     path, None, [Entry(origin, selector, reason, place, action) for place in places]
                 )
-    return harvest
+    return imported
 
 
 def _issues(documents: Sequence[Any], path: Path) -> Iterator[dict[str, Any]]:
@@ -128,7 +126,9 @@ def _issues(documents: Sequence[Any], path: Path) -> Iterator[dict[str, Any]]:
             )
 
 
-def _places(labels: Sequence[str], table: PlatformTable, harvest: ImportedEntries) -> Iterator[str]:
+def _places(
+    labels: Sequence[str], table: PlatformTable, imported: ImportedEntries
+) -> Iterator[str]:
     for label in sorted(labels):
         word = slug(label.removeprefix("skipped_"))
         if label == "skipped":
@@ -140,5 +140,5 @@ def _places(labels: Sequence[str], table: PlatformTable, harvest: ImportedEntrie
         elif platform := ("dg2" if word == "arc" else table.lookup(word)):
             yield place_of(platform=platform)
         else:
-            harvest.tags.append(word)
+            imported.tags.append(word)
             yield place_of(tags=word)

@@ -1,7 +1,5 @@
 """What a word of `pytest -k` matches: any name that holds it, in any letter case."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """PyTorch's disabled-tests JSON."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
@@ -51,7 +49,7 @@ def read(path: Path) -> ImportedEntries:
         raise SkipctlError(
             'expected {"test_name (module.Class)": [number, url, platforms]}', path, 1
         )
-    harvest = ImportedEntries()
+    imported = ImportedEntries()
     line, position = 1, 0
     for key, value in data.items():
         start = max(text.find(json.dumps(key), position), position)
@@ -63,12 +61,12 @@ def read(path: Path) -> ImportedEntries:
             and isinstance(value[-2], str)
             and isinstance(value[-1], list)
         ):
-            harvest.leave_out(
+            imported.leave_out(
                 NOT_UNDERSTOOD, path, line, f"the value of {key!r} is not [number, url, platforms]"
             )
             continue
         if not found:
-            harvest.leave_out(
+            imported.leave_out(
                 NEVER_APPLIES,
                 path,
                 line,
@@ -79,7 +77,7 @@ def read(path: Path) -> ImportedEntries:
         places = [_PLACES[word] for word in words if word in _PLACES]
         if unknown := [word for word in words if word not in _PLACES]:
             effect = "" if places else ", so the test is disabled everywhere"
-            harvest.remark(path, line, f"PyTorch drops the unknown platforms {unknown}{effect}")
+            imported.remark(path, line, f"PyTorch drops the unknown platforms {unknown}{effect}")
         url = value[-2].strip()
         title = f"Disabled upstream: {found[2]}.{found[1]}"
         reason = Reason(found[2], links=(url,) if url else (), title=title)
@@ -88,5 +86,5 @@ def read(path: Path) -> ImportedEntries:
             for selector in selectors_for(found[2], found[1])
             for place in places or [place_of()]
         ]
-        harvest.add(path, line, entries)
-    return harvest
+        imported.add(path, line, entries)
+    return imported

@@ -1,7 +1,5 @@
 """Read a `skip_dict` from Python source by its syntax tree. Nothing is executed."""
 
-from __future__ import annotations
-
 import ast
 import io
 import re

@@ -1,7 +1,5 @@
 """pytest-skip lists, as Intel's Triton keeps them: a folder for each platform."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -107,7 +105,7 @@ def read(source: Path, table: PlatformTable) -> ImportedEntries:
         source = source / "scripts/skiplist"
     lists = _lists(source)
     folders = Folders(lists, table)
-    harvest = ImportedEntries(conditions=folders.conditions, tags=list(folders.tags.values()))
+    imported = ImportedEntries(conditions=folders.conditions, tags=list(folders.tags.values()))
     for folder, paths in lists.items():
         for path in paths:
             suite, _, suffix = path.stem.partition("-")
@@ -115,18 +113,18 @@ def read(source: Path, table: PlatformTable) -> ImportedEntries:
                 suffix and path.with_name(f"{suite}.txt").exists() and folder not in folders.tags
             )
             if is_optional:
-                harvest.tags.append(slug(suffix))
-                harvest.remark(
+                imported.tags.append(slug(suffix))
+                imported.remark(
                     path, 1, f"this optional list applies under the tag {slug(suffix)!r}"
                 )
-            _read_list(path, f"{folder}/{slug(suffix)}" if is_optional else folder, harvest)
+            _read_list(path, f"{folder}/{slug(suffix)}" if is_optional else folder, imported)
     if len(lists) > 1:
-        harvest.targets = {
+        imported.targets = {
             _DEFAULT_PLATFORM: {"platform": _DEFAULT_PLATFORM},
             **{name: {"platform": word} for name, word in folders.platforms.items()},
             **{tag: {"platform": _DEFAULT_PLATFORM, "tags": tag} for tag in folders.tags.values()},
         }
-    return harvest
+    return imported
 
 
 def _lists(source: Path) -> dict[str, list[Path]]:
@@ -145,7 +143,7 @@ def _lists(source: Path) -> dict[str, list[Path]]:
     return lists
 
 
-def _read_list(path: Path, place: str, harvest: ImportedEntries) -> None:
+def _read_list(path: Path, place: str, imported: ImportedEntries) -> None:
     comment: list[str] = []
     is_open = False
     for number, raw in enumerate(
@@ -158,17 +156,17 @@ def _read_list(path: Path, place: str, harvest: ImportedEntries) -> None:
         elif not line:
             comment = comment if is_open else []
         else:
-            _read_line(line, comment, place, harvest, path, number)
+            _read_line(line, comment, place, imported, path, number)
         is_open = line.startswith("#") or (is_open and not line)
 
 
 def _read_line(
-    line: str, comment: list[str], place: str, harvest: ImportedEntries, path: Path, number: int
+    line: str, comment: list[str], place: str, imported: ImportedEntries, path: Path, number: int
 ) -> None:
     regexp = _REGEXP_LINE.fullmatch(line) if len(line) < limits.SELECTOR_CHARACTERS else None
     name = regexp[1] if regexp else line.removesuffix("@regexp")
     if not regexp and name != line:
-        harvest.remark(
+        imported.remark(
             path,
             number,
             'a malformed @regexp line is read literally; write NAME[r"PATTERN"]@regexp',
@@ -182,16 +180,18 @@ def _read_line(
     else:
         problem = ""
     if problem:
-        harvest.leave_out(NEVER_APPLIES, path, number, f"{line[:200]!r} matches nothing: {problem}")
+        imported.leave_out(
+            NEVER_APPLIES, path, number, f"{line[:200]!r} matches nothing: {problem}"
+        )
         return
     try:
         selector = regexp_selector(rest, regexp[2], in_any_class=not file) if regexp else name
     except ValueError as error:
-        harvest.leave_out(NOT_UNDERSTOOD, path, number, str(error))
+        imported.leave_out(NOT_UNDERSTOOD, path, number, str(error))
         return
     subject = "/".join(file.split("/")[-2:]) or path.stem
     reason = Reason(subject, tuple(comment), tuple(find_links("\n".join(comment))))
-    harvest.add(
+    imported.add(
         path,
         number,
         [

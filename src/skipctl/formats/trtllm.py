@@ -1,7 +1,5 @@
 """TensorRT-LLM's waives: `[full:PLATFORM/]NAME MARKER (REASON)`."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 
@@ -27,7 +25,7 @@ _BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
 
 
 def read(path: Path) -> ImportedEntries:
-    harvest = ImportedEntries()
+    imported = ImportedEntries()
     latest: dict[str, tuple[int, Entry]] = {}
     for number, raw in enumerate(
         strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1
@@ -39,39 +37,39 @@ def read(path: Path) -> ImportedEntries:
         name, _, rest = (part.strip() for part in line.partition(f" {marker}"))
         reason = re.fullmatch(r"(?:\(([^)]*)(?:\).*)?)?", rest)
         if line.startswith(("%", "<%")) or "${" in line:
-            harvest.leave_out(
+            imported.leave_out(
                 NOT_UNDERSTOOD,
                 path,
                 number,
                 "a Mako template is not rendered; import the rendered file",
             )
         elif marker and not reason:
-            harvest.leave_out(
+            imported.leave_out(
                 NOT_UNDERSTOOD, path, number, f"the text after {marker} must be in parentheses"
             )
         elif not marker or not reason or not _ACTIONS[marker]:
-            harvest.leave_out(
+            imported.leave_out(
                 INACTIVE, path, number, "without SKIP, XFAIL or UNSTABLE, a line waives nothing"
             )
-        elif entry := _entry(name, str(_ACTIONS[marker]), [reason[1] or "", comment], harvest):
+        elif entry := _entry(name, str(_ACTIONS[marker]), [reason[1] or "", comment], imported):
             if name in latest:
-                harvest.leave_out(
+                imported.leave_out(
                     REPEATED, path, latest[name][0], f"line {number} replaces this one"
                 )
             latest[name] = number, entry
         else:
-            harvest.leave_out(
+            imported.leave_out(
                 NEVER_APPLIES,
                 path,
                 number,
                 f"{name[:200]!r} matches nothing: a waive must be a whole node id",
             )
     for number, entry in latest.values():
-        harvest.add(path, number, [entry])
-    return harvest
+        imported.add(path, number, [entry])
+    return imported
 
 
-def _entry(name: str, action: str, texts: list[str], harvest: ImportedEntries) -> Entry | None:
+def _entry(name: str, action: str, texts: list[str], imported: ImportedEntries) -> Entry | None:
     prefix = _PREFIX.match(name)
     test = name[prefix.end() if prefix else 0 :]
     if test.startswith("unittest/"):
@@ -83,7 +81,7 @@ def _entry(name: str, action: str, texts: list[str], harvest: ImportedEntries) -
     word = prefix[1].lower() if prefix else ""
     # A prefix is CI's own name for a machine, compared exactly: B200 is not B200_PCIe.
     is_platform = bool(re.fullmatch(r"sm[1-9]\d{1,2}", word))
-    harvest.tags += [word] if word and not is_platform else []
+    imported.tags += [word] if word and not is_platform else []
     links = tuple(find_links(" ".join(texts)))
     bug = _BUG.match(links[0]) if links else None
     reason = Reason(

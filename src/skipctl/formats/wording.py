@@ -1,7 +1,5 @@
 """Titles, kinds and file names for known issues, from the free text that people wrote."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """torch-xpu-ops' skip dicts, whose entries go to `pytest -k "not a and not b"`."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import defaultdict
@@ -79,7 +77,7 @@ class _Importer:
     def __init__(self, source: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> None:
         self._source = source = source.resolve()
         self._table = table
-        self._harvest = ImportedEntries()
+        self._imported = ImportedEntries()
         start = source if source.is_dir() else source.parent
         is_root = (
             folder
@@ -109,10 +107,10 @@ class _Importer:
                 skip_list,
                 [key.text or "" for key in common[0].content.keys] if is_overlay else None,
             )
-        harvest = self._harvest
-        harvest.entries = [
+        imported = self._imported
+        imported.entries = [
             entry
-            for entry in harvest.entries
+            for entry in imported.entries
             if entry.reason is not _ACCIDENT
             or all(
                 (entry.file, entry.selector, place) not in self._meant
@@ -123,10 +121,10 @@ class _Importer:
         for entry in lists:
             systems = [entry.os] if entry.os else ["linux", "windows"]
             machines += [(entry.platform, system) for system in systems if entry.platform]
-        harvest.targets = {
+        imported.targets = {
             f"{gpu}-{system}": {"platform": gpu, "os": system} for gpu, system in sorted(machines)
         }
-        return harvest
+        return imported
 
     def _list_files(self) -> list[Path]:
         if self._source.is_file():
@@ -145,10 +143,10 @@ class _Importer:
         except SkipctlError as error:
             if path == self._source:
                 raise
-            self._harvest.remark(
+            self._imported.remark(
                 path, error.line, f"{error.message}; none of it was imported", NOT_UNDERSTOOD
             )
-            self._harvest.has_unreadable_file = True
+            self._imported.has_unreadable_file = True
             return None
         name = _LIST_NAME.fullmatch(path.stem)
         suffix = (name and (name[1] or name[2])) or "common"
@@ -160,12 +158,12 @@ class _Importer:
             skip_list.platform = "dg2" if rest == "arc" else self._table.lookup(rest)
             if skip_list.platform is None:
                 skip_list.tag = rest.lower()
-                self._harvest.tags.append(skip_list.tag)
-                self._harvest.remark(
+                self._imported.tags.append(skip_list.tag)
+                self._imported.remark(
                     path, 1, f"{rest!r} is no platform, so this list applies under that tag"
                 )
         for line in content.ignored_lines:
-            self._harvest.remark(
+            self._imported.remark(
                 path, line, "this statement was not read; only `skip_dict` is", NOT_UNDERSTOOD
             )
         return skip_list
@@ -177,7 +175,7 @@ class _Importer:
             problem = self._key_problem(key, last[key.text], files_run)
             if problem:
                 size = len(key.items)
-                self._harvest.leave_out(
+                self._imported.leave_out(
                     problem[0], skip_list.path, key.line, f"{problem[1]} (entries: {size})", size
                 )
                 continue
@@ -222,19 +220,19 @@ class _Importer:
 
     def _note_file_to_run(self, skip_list: SkipList, key: Key, file: str) -> None:
         name = "extended" if skip_list.folder.endswith("extended") else skip_list.suffix
-        self._harvest.file_lists.setdefault(name, []).append(file)
+        self._imported.file_lists.setdefault(name, []).append(file)
         if (self._root / file).is_file():
-            self._harvest.suite_paths += [] if name.startswith("dist") else [self._root / file]
+            self._imported.suite_paths += [] if name.startswith("dist") else [self._root / file]
         elif self._sources and not file.startswith("../"):
-            self._harvest.remark(
+            self._imported.remark(
                 skip_list.path, key.line, f"{file} does not exist; delete the key, or correct it"
             )
 
     def _read_item(self, skip_list: SkipList, file: str, item: Item) -> None:
-        harvest, path = self._harvest, skip_list.path
+        imported, path = self._imported, skip_list.path
         keywords = re.split(r"\s+and\s+not\s+", (item.text or "").strip())
         if len(item.pieces) > 1 and item.pieces[-1].startswith("test"):
-            harvest.leave_out(
+            imported.leave_out(
                 NEVER_APPLIES,
                 path,
                 item.line,
@@ -242,7 +240,7 @@ class _Importer:
                 f"next: {item.text!r} matches nothing",
             )
         elif item.text is None or not all(map(KEYWORD.fullmatch, keywords)):
-            harvest.leave_out(
+            imported.leave_out(
                 NOT_UNDERSTOOD,
                 path,
                 item.line,
@@ -250,7 +248,7 @@ class _Importer:
             )
         elif ":" in item.text.partition("[")[0] and not item.text.endswith(".py::"):
             name = item.text.rpartition(":")[2]
-            harvest.leave_out(
+            imported.leave_out(
                 NEVER_APPLIES,
                 path,
                 item.line,
@@ -268,7 +266,7 @@ class _Importer:
                 place=place_of(platform=skip_list.platform, os=skip_list.os, tags=skip_list.tag),
                 file=file,
             )
-            harvest.add(
+            imported.add(
                 path,
                 item.line,
                 [e for word in keywords for e in self._entries(word, template, path, item.line)],
@@ -285,7 +283,7 @@ class _Importer:
             repair = (
                 f"did you mean {guess!r}?" if guess else "delete it if the inventory is complete"
             )
-            self._harvest.remark(
+            self._imported.remark(
                 path, line, f"{keyword!r} matches nothing in the inventory, and is kept; {repair}"
             )
         self._meant.update((file, selector, template.place) for selector in meant)

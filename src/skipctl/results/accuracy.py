@@ -1,7 +1,5 @@
 """The CSV that PyTorch's benchmarks write with `--accuracy`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """JUnit XML, from pytest or from PyTorch's own runner."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

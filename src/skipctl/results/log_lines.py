@@ -1,7 +1,5 @@
 """Single lines of a pytest log."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

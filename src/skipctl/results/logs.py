@@ -1,7 +1,5 @@
 """pytest's terminal output: quiet or verbose, with or without xdist, one run or several."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Names as reports spell them."""
 
-from __future__ import annotations
-
 import re
 
 _TEST_MODULE = re.compile(r"test_?\w*|\w+_tests?")

@@ -1,7 +1,5 @@
 """Open results of any kind, telling the kind by content."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import itertools

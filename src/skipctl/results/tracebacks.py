@@ -1,7 +1,5 @@
 """From a printed traceback to the text that signatures match: `Type: message`, and its causes."""
 
-from __future__ import annotations
-
 import re
 
 from skipctl.rules.signatures import without_repro

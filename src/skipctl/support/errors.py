@@ -1,7 +1,5 @@
 """Errors that a user can act on. Any other exception is a bug."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Keep the cycle collector out of loops that allocate much and free nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 from collections.abc import Iterator

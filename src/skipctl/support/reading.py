@@ -1,7 +1,5 @@
 """Read files as people save them: with a BOM, in UTF-16, gzipped, or from stdin."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json

@@ -1,7 +1,5 @@
 """Small helpers for text that people read."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

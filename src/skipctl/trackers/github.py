@@ -1,7 +1,5 @@
 """GitHub's issues and pull requests, on github.com or Enterprise."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Mapping, Sequence

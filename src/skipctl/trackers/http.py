@@ -1,7 +1,5 @@
 """HTTP to one configured address. Nothing is ever sent to another."""
 
-from __future__ import annotations
-
 import datetime
 import email.utils
 import json

@@ -1,7 +1,5 @@
 """Jira Cloud and Data Center, through version 2 of the API, which both serve."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Mapping

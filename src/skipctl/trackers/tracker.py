@@ -1,7 +1,5 @@
 """What skipctl asks of a tracker."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """Read a file as an editor does: YAML 1.2's types, checked against the published schema."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -1,7 +1,5 @@
 """The findings that lint can report. docs/lint.md is generated from this table."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

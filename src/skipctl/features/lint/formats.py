@@ -1,7 +1,5 @@
 """A review as text, JSON, GitHub annotations, Markdown or SARIF. Users' text stays text in each."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections import Counter

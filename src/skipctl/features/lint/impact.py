@@ -1,7 +1,5 @@
 """What a change to a database does on each target, compared by meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

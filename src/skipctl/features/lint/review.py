@@ -1,7 +1,5 @@
 """Run every check, leave out what is ignored, and tell a change's findings from older ones."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Checks of rules that need nothing but the database."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Checks of selectors against the tests that exist: an inventory, or else the files on disk."""
 
-from __future__ import annotations
-
 import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Checks of an issue's links and dates."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from collections.abc import Iterator

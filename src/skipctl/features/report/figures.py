@@ -1,7 +1,5 @@
 """The numbers on the page. The unit is tests where an inventory has them, and else selectors."""
 
-from __future__ import annotations
-
 import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

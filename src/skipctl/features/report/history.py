@@ -1,7 +1,5 @@
 """How a database has grown and shrunk, from git."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Render the page. All of it is there without JavaScript, which only adds search and filters."""
 
-from __future__ import annotations
-
 import base64
 import datetime
 import hashlib

@@ -1,7 +1,5 @@
 """Sort a finished run's outcomes by what the rules expect."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

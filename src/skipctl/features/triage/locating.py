@@ -1,7 +1,5 @@
 """Give a reported test its place: reports have dotted names, or paths from an unknown folder."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterator

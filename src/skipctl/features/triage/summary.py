@@ -1,7 +1,5 @@
 """A check's result, for people."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from skipctl.features.triage.checking import CATEGORIES, Check

@@ -1,7 +1,5 @@
 """The errors that a bug report quotes, and which of them is a test's own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

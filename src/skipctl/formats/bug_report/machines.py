@@ -1,7 +1,5 @@
 """The platforms and systems on which a bug report says that something fails."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """The tests that a bug report names, in every shape that people write them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The benchmark models that a bug report names: in tables, in commands, or in pasted output."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A bug report's lines, and which of its statements are about failing."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Read a pasted bug report: which tests fail, how, and where."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 
