@@ -42,11 +42,9 @@ def site_of(url: str) -> str | None:
         port = parts.port
     except ValueError:
         return None
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or re.search(r"[\s\\\x00-\x1f]", url)
-    ):
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        return None
+    if re.search(r"[\s\\\x00-\x1f]", url):  # browsers and urlsplit read these differently
         return None
     host = parts.hostname.removeprefix("www.")
     return host if port in (None, {"http": 80, "https": 443}[parts.scheme]) else f"{host}:{port}"

@@ -21,7 +21,7 @@ class Arguments(NamedTuple):
     dtypes: frozenset[str] = frozenset()
 
     def given(self) -> Arguments:
-        """Serve as `NodeId.arguments`, where nothing is left to compute."""
+        """The callable for `NodeId.arguments` when the arguments are already known."""
         return self
 
     def to_json(self) -> dict[str, Any]:
@@ -82,7 +82,9 @@ def split_path(text: str) -> tuple[str, str]:
         return "", text  # the bracket opens the parameters of a bare name
     if "/" in head or "\\" in head or head.endswith(".py") or (separator and not head):
         return head, rest
-    return (head, rest) if separator and _FILE_SUFFIX.search(head) else ("", text)
+    if separator and _FILE_SUFFIX.search(head):  # another kind of file, such as a doctest
+        return head, rest
+    return "", text
 
 
 def split_names(text: str) -> tuple[Parts, str | None]:
@@ -109,13 +111,15 @@ def resolve_path(path: str, base: Parts) -> Parts:
 
 
 def without_steps_up(text: str) -> str:
-    """A selector matches the end of a path, so a leading `../` says nothing."""
+    """Drop any leading `../`: a selector matches the end of a path, so it has no effect."""
     return re.sub(r"^(\.\./)+", "", text)
 
 
 def shared_length(first: Parts, second: Parts) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+    for index, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return index
+    return min(len(first), len(second))
 
 
 def relative_path(path: Parts, base: Parts) -> str:

@@ -33,10 +33,10 @@ def _reason(rule: Rule, selector: str, matcher: Matcher, test: NodeId) -> Reason
     machine = matcher.machine
     wanted = "; or ".join(map(describe, rule.when))
     if key := rule.rejecting_filter(test):
-        has = (
-            f"; the test has {', '.join(sorted(test.dtypes)) or 'none'}" if key == "dtypes" else ""
-        )
-        if key == "params" and test.arguments is None:
+        has = ""
+        if key == "dtypes":
+            has = f"; the test has {', '.join(sorted(test.dtypes)) or 'none'}"
+        elif key == "params" and test.arguments is None:
             has = "; an id does not show them, but an inventory from `skipctl collect` does"
         return Reason(rule, selector, False, f"`{key}` asks for {_listed(rule.filters[key])}{has}")
     if rule.when_holds(machine) is False:
@@ -66,12 +66,10 @@ def lookalikes(rules: Sequence[Rule], test: NodeId) -> Iterator[Reason]:
             if selector.matches_names(test):
                 yield Reason(rule, text, False, "its path is another file's")
             elif test.names and selector.names[-1] == test.names[-1]:
-                differs = (
-                    "parameters differ"
-                    if selector.params not in (None, test.params)
-                    else "class differs"
-                )
-                yield Reason(rule, text, False, f"its {differs}")
+                if selector.params in (None, test.params):
+                    yield Reason(rule, text, False, "its class differs")
+                else:
+                    yield Reason(rule, text, False, "its parameters differ")
             else:
                 by_name[selector.names[-1]] = rule, text
     if test.names and (name := nearest(test.names[-1], by_name, _SIMILARITY)):

@@ -74,11 +74,8 @@ def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
     for number, needle, keys in fragments:
         word, whole = min(keys, key=commonness)
         tables["words" if whole else "parts"].setdefault(word, []).append((needle, number))
-    for name in (
-        "exact",
-        "words",
-        "parts",
-    ):  # the cycle collector passes over tuples of plain values
+    # Tuples of plain values cost the garbage collector nothing; lists are scanned on every pass.
+    for name in ("exact", "words", "parts"):
         tables[name] = {key: tuple(entries) for key, entries in tables[name].items()}
     return tables
 
@@ -96,8 +93,9 @@ class Index:
         self._by_file: dict[Parts, list[int]] = {}
 
     def candidates(self, test: NodeId) -> list[int]:
-        found = self._by_file.get(test.path)
-        found = list(self._for_file(test.path) if found is None else found)
+        if (of_file := self._by_file.get(test.path)) is None:
+            of_file = self._for_file(test.path)
+        found = list(of_file)
         exact = self._exact
         for name in test.names:
             if name in exact:
@@ -109,7 +107,9 @@ class Index:
             by_word = self._by_word
             for word in _WORDS.findall(text):
                 fragments = by_word.get(word)
-                for needle, number in self._for_word(word) if fragments is None else fragments:
+                if fragments is None:
+                    fragments = self._for_word(word)
+                for needle, number in fragments:
                     if needle in text:
                         found.append(number)
         return found
@@ -130,7 +130,9 @@ class Index:
                 text = prefix + name
                 for word in _WORDS.findall(name):
                     fragments = by_word.get(word)
-                    for needle, _ in for_word(word) if fragments is None else fragments:
+                    if fragments is None:
+                        fragments = for_word(word)
+                    for needle, _ in fragments:
                         if needle in text:
                             return True
                 for needle, _ in of_classes:

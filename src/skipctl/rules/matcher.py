@@ -15,7 +15,7 @@ from skipctl.rules.selectors import parse_selector
 
 
 class Decision:
-    """What the rules that apply to one test add up to. Their order never matters."""
+    """The combined effect of the rules that apply to one test, whatever their order."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = sorted(rules, key=lambda r: (ACTIONS.index(r.action), r.issue.id, r.index))
@@ -65,7 +65,7 @@ class Matcher:
         if rule not in self._covering:
             self._covering[rule] = rule.covers(self.machine)
             if exempt := rule.exempted(self.machine):
-                # Indexed, since nights of narrowing can leave thousands.
+                # Repeated pruning can leave thousands of exceptions, so they are indexed.
                 unfiltered = replace(rule, tests=exempt, files=[], dtypes=[], params={})
                 self._exemptions[rule] = RuleSet.of_rules([unfiltered])
         return self._covering[rule]
@@ -85,9 +85,9 @@ class Matcher:
     def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
         """Return a check that is false for most names of a scope that `decide` leaves alone."""
         prefilters = [ruleset.name_prefilter(scope) for ruleset in self._rulesets]
-        return (
-            prefilters[0] if len(prefilters) == 1 else lambda name: any(s(name) for s in prefilters)
-        )
+        if len(prefilters) == 1:  # the usual case, and called for every test
+            return prefilters[0]
+        return lambda name: any(may_match(name) for may_match in prefilters)
 
     def decide_among(self, selected: Iterable[Rule], test: NodeId) -> Decision | None:
         return self._decision(tuple([rule for rule in selected if self.applies(rule, test)]))
@@ -114,7 +114,7 @@ class Matcher:
         return self._decisions.get(rules)
 
     def unknown_facts(self, rule: Rule) -> list[str]:
-        """Name the unknown facts on which a rule is applied."""
+        """Name the facts that a rule's conditions need and this machine does not report."""
         undecided = [] if rule.when_holds(self.machine) else rule.when
         return sorted(set(unknown_keys([*undecided, *rule.unless], self.machine)))
 

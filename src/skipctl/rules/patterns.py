@@ -36,8 +36,7 @@ class SlowPatternError(Exception):
     def __init__(self, pattern: str) -> None:
         super().__init__(
             f"the regular expression {pattern[:200]!r} was cut off after "
-            f"{limits.REGEX_SECONDS:g} s; "
-            "remove nested or overlapping repeats such as (a+)+"
+            f"{limits.REGEX_SECONDS:g} s; remove nested or overlapping repeats such as (a+)+"
         )
         self.pattern = pattern
 
@@ -82,7 +81,7 @@ def check_regex(pattern: str) -> None:
     if not pattern.strip():
         raise ValueError("the regular expression is empty, and would match everything")
     if len(pattern) > limits.REGEX_CHARACTERS:
-        raise ValueError(f"a regular expression may have {limits.REGEX_CHARACTERS} characters")
+        raise ValueError(f"the regular expression is over {limits.REGEX_CHARACTERS} characters")
     try:
         size = _unrolled_size(_syntax_tree(pattern), 0)
         if size <= limits.REGEX_REPEATS:
@@ -97,7 +96,7 @@ def check_regex(pattern: str) -> None:
 def _unrolled_size(tree: Any, depth: int) -> int:
     """Count the nodes of a pattern with its counted repeats written out, as the engine does."""
     if depth > 3 * limits.NESTING:
-        raise ValueError("it nests too deeply")
+        raise ValueError("its groups are nested too deeply")
     if isinstance(tree, (tuple, list)) or hasattr(tree, "data"):
         if isinstance(tree, tuple) and str(tree[0]).endswith("_REPEAT"):
             least, _, body = tree[1]

@@ -58,7 +58,7 @@ class Rule:
     intermittent: bool = False
     line: int = 1
     pattern_lines: dict[str, int] = field(default_factory=dict)
-    """Where each regular expression stands, for the message if it has to be cut off."""
+    """The line of each regular expression, for the error if it times out."""
 
     @property
     def is_flaky_or_intermittent(self) -> bool:
@@ -77,7 +77,7 @@ class Rule:
 
     @cached_property
     def effect(self) -> str:
-        """Equal for rules that do the same to a selector that both have."""
+        """Equal for two rules that would treat the same selector in the same way."""
         parts = [self.action, sorted(self.error), self.env, self.filters, self.when, self.unless]
         return json.dumps(parts, sort_keys=True)
 
@@ -130,9 +130,9 @@ class Rule:
 
     def covers(self, machine: Machine) -> bool:
         """Whether the rule applies on a machine, exceptions for single tests aside."""
-        return self.when_holds(machine) is not False and not any(
-            holds(condition, machine) for condition in self.unless if "tests" not in condition
-        )
+        if self.when_holds(machine) is False:  # with an unknown fact, the rule still applies
+            return False
+        return not any(holds(c, machine) for c in self.unless if "tests" not in c)
 
 
 def _is_among(value: str | None, wanted: list[str]) -> bool:

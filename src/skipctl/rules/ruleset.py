@@ -35,21 +35,20 @@ class RuleSet:
 
     def candidates(self, test: NodeId) -> list[Hit]:
         """Return the selectors that may match; no other does."""
-        numbers = self._index.candidates(test)
-        return (
-            [Hit(self._owners[n], self._selectors[n]) for n in sorted(set(numbers))]
-            if numbers
-            else []
-        )
+        if not (numbers := self._index.candidates(test)):  # true of most tests
+            return []
+        return [Hit(self._owners[n], self._selectors[n]) for n in sorted(set(numbers))]
 
     def unfiltered_hits(self, test: NodeId) -> list[Hit]:
-        """Return the selectors that match, before `files`, `dtypes` and `params` have their say."""
-        found = self.candidates(test)
-        return found and [hit for hit in found if hit.rule.selector_matches(hit.selector, test)]
+        """Return the selectors that match, ignoring `files`, `dtypes` and `params`."""
+        if not (found := self.candidates(test)):
+            return []
+        return [hit for hit in found if hit.rule.selector_matches(hit.selector, test)]
 
     def hits(self, test: NodeId) -> list[Hit]:
-        found = self.unfiltered_hits(test)
-        return found and [hit for hit in found if hit.rule.rejecting_filter(test) is None]
+        if not (found := self.unfiltered_hits(test)):
+            return []
+        return [hit for hit in found if hit.rule.rejecting_filter(test) is None]
 
     def select(self, test: NodeId, is_wanted: Callable[[Rule], bool] = bool) -> list[Rule]:
         found: list[Rule] = []

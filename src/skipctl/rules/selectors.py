@@ -33,7 +33,7 @@ class Selector(NamedTuple):
         return self.regex is not None or any("*" in part for part in (*self.path, *self.names))
 
     def matches_path(self, path: Parts, root: Parts) -> bool:
-        """A folder above the repository's `root` says nothing about a test, and never matches."""
+        """Folders above the repository's `root` never match: they differ between checkouts."""
         size = len(self.path)
         if not size:
             return True
@@ -49,10 +49,9 @@ class Selector(NamedTuple):
 
     def matches_names(self, test: NodeId) -> bool:
         size, chain = len(self.names), test.names
-        if self.params is not None:
-            return self.params == test.params and _all_match(
-                self.names, chain if self.path else chain[-size:]
-            )
+        if self.params is not None:  # parameters follow the last name
+            names = chain if self.path else chain[-size:]
+            return self.params == test.params and _all_match(self.names, names)
         if self.path:
             return _all_match(self.names, chain[:size])
         starts = range(len(chain) - size + 1)
@@ -80,7 +79,7 @@ def parse_file(text: str) -> Selector:
 
 def check_selector(text: str) -> str:
     if len(text) > limits.SELECTOR_CHARACTERS:
-        raise ValueError(f"a selector may have {limits.SELECTOR_CHARACTERS} characters")
+        raise ValueError(f"a selector may have at most {limits.SELECTOR_CHARACTERS} characters")
     selector = parse_selector(text)
     if selector.regex is not None:
         patterns.check_regex(selector.regex)

@@ -73,25 +73,26 @@ def check_signature(text: str) -> str:
 
 
 def signature_matches(signatures: Sequence[str], failure: str) -> bool:
-    return not signatures or any(
-        patterns.compiled(text[len(REGEX_PREFIX) :]).search(failure)
-        if text.startswith(REGEX_PREFIX)
-        else text in failure
-        for text in signatures
-    )
+    for text in signatures:
+        if text.startswith(REGEX_PREFIX):
+            if patterns.compiled(text[len(REGEX_PREFIX) :]).search(failure):
+                return True
+        elif text in failure:
+            return True
+    return not signatures  # a rule without `error` accepts any failure
 
 
 def headline(failure: str) -> str:
-    """Return the line that says what went wrong, passing over PyTorch's wrapper."""
+    """Return the line that says what went wrong, skipping PyTorch's wrapper."""
     lines = [line.strip() for line in failure.splitlines() if line.strip()]
-    if lines and _WRAPPER.match(lines[0]):
-        causes = (
-            line for line in lines if _EXCEPTION_TYPE.match(line) and not _WRAPPER.match(line)
-        )
+    if not lines:
+        return ""
+    if _WRAPPER.match(lines[0]):
+        causes = (s for s in lines if _EXCEPTION_TYPE.match(s) and not _WRAPPER.match(s))
         return next(causes, lines[0])
-    if lines[1:] and _EXCEPTION_TYPE.fullmatch(f"{lines[0]} "):
+    if len(lines) > 1 and _EXCEPTION_TYPE.fullmatch(f"{lines[0]} "):
         return lines[1]  # NumPy starts its messages on a new line
-    return lines[0] if lines else ""
+    return lines[0]
 
 
 def _fixed_pieces(failure: str) -> list[str]:
@@ -112,8 +113,8 @@ def stable_signature(failure: str) -> str | None:
     pieces = _fixed_pieces(failure)
     lead = pieces[0].rstrip(" ([=:,'\"" if len(pieces) > 1 else " ([=:,")
     words = len(_EXCEPTION_TYPE.sub("", lead, count=1).split())
-    is_all_that_is_said = words > 1 and not re.search(r"[^\W\d]", "".join(pieces[1:]))
-    if len(pieces) == 1 or words >= _WORDS_THAT_IDENTIFY or is_all_that_is_said:
+    has_every_word = words > 1 and not re.search(r"[^\W\d]", "".join(pieces[1:]))
+    if len(pieces) == 1 or words >= _WORDS_THAT_IDENTIFY or has_every_word:
         return lead if lead and not lead.startswith(REGEX_PREFIX) else None
     escaped = [re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", piece) for piece in pieces]
     return REGEX_PREFIX + r"\S+".join(escaped).removeprefix(r"\S+").rstrip()
