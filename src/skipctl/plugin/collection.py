@@ -15,6 +15,7 @@ from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import NodeId, Parts, path_parts
 from skipctl.model.outcome import Outcome
 from skipctl.pytest_io.items import Identifier
+from skipctl.pytest_io.reports import import_error, is_test_file
 from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import failure_text
@@ -79,7 +80,7 @@ class Collection:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        if not isinstance(collector, pytest.File) or collector.path.name == "__init__.py":
+        if not is_test_file(collector):
             yield
             return
         path = path_parts(str(collector.path))
@@ -87,12 +88,9 @@ class Collection:
             collector.collect = lambda: [self._stand_in(collector)]  # type: ignore[method-assign]
         outcome = yield
         report = outcome.get_result()
-        call = getattr(report, "call", None)
-        if not (report.failed and call and call.excinfo):
+        error = import_error(report)
+        if not report.failed or error is None:
             return
-        error = call.excinfo.value
-        if isinstance(error, collector.CollectError) and error.__cause__:
-            error = error.__cause__
         decision = self._matcher.decide_file(path)
         failure = Outcome.of_error(collector.nodeid, failure_text(error))
         if decision and (decision.action == "skip" or rules_expecting(failure, decision)):
@@ -101,7 +99,7 @@ class Collection:
             outcome.force_result(pytest.CollectReport(collector.nodeid, "passed", None, [item]))
 
     @staticmethod
-    def _stand_in(file: pytest.File) -> WholeFile:
+    def _stand_in(file: pytest.Collector) -> WholeFile:
         item: WholeFile = WholeFile.from_parent(file, name=WHOLE_FILE)
         return item
 
