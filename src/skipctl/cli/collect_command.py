@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import click
@@ -8,12 +7,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
-from skipctl.database.inventory import write_inventory
-from skipctl.model.nodeid import NodeId
-from skipctl.rules.signatures import headline
-from skipctl.runners import suite
-from skipctl.runners.supervisor import StopSignal
-from skipctl.support.errors import SkipctlError, display_path
+from skipctl.features.inventory.collecting import collect
 from skipctl.support.text import count
 from skipctl.support.writing import check_writable
 
@@ -35,32 +29,12 @@ def command(
       skipctl collect -o tests.txt -- test/xpu -m "not slow"
     """
     check_writable(output)
-    database = databases.load_or_start()
-    launcher = suite.suite_launcher(database, pytest_arguments, StopSignal())
-    listing = suite.list_files(launcher)
-    files = suite.collect_files(launcher, listing, listing.files, [])
-    tests = [t for file in files for t in file.tests if t.qualified_name not in file.deselected]
-    broken = {file.path: file for file in files if file.failure and file.failure.is_failure}
-    problems = [
-        f"{display_path(path)}: {headline(f.failure.error)}"
-        for path, f in broken.items()
-        if f.failure
-    ]
-    warn(f"not in the inventory: {problem}" for problem in (*listing.broken_folders, *problems))
-    if not tests:
-        raise SkipctlError(
-            "pytest collected no test; give the suite after `--`, or set `verify.paths`"
-        )
-    write_inventory(output, tests, database.catalog.base)
+    found = collect(databases.load_or_start(), pytest_arguments, output)
+    warn(f"not in the inventory: {problem}" for problem in found.problems)
     if output_format == "json":
         print_json(
-            {
-                "output": os.fspath(output),
-                "tests": len(tests),
-                "unimportable": list(map(display_path, broken)),
-            }
+            {"output": str(output), "tests": found.tests, "unimportable": found.unimportable}
         )
     else:
-        say(f"Wrote {count(len(tests), 'test')} of {count(len(files), 'file')} to {output}")
-    is_known = all(database.ruleset.hits(NodeId(file.parts, ())) for file in broken.values())
-    return 0 if is_known and not listing.broken_folders else FINDINGS
+        say(f"Wrote {count(found.tests, 'test')} of {count(found.files, 'file')} to {output}")
+    return 0 if found.is_explained else FINDINGS

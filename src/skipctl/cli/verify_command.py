@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-import contextlib
 import re
-import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +9,12 @@ import click
 from skipctl.cli import handler, options
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import ProgressDisplay
-from skipctl.database.inventory import read_inventory
-from skipctl.database.loading import Database
-from skipctl.features.verify import run
-from skipctl.features.verify.advice import advise
-from skipctl.features.verify.selection import choose_rules
+from skipctl.features.verify.advice import Advice, advise
+from skipctl.features.verify.run import Request, Verification
 from skipctl.machine.facts import Machine
-from skipctl.results.evidence import VERDICTS, Evidence, Result, read_evidence
+from skipctl.results.evidence import VERDICTS, Evidence, Result
 from skipctl.rules.rules import KINDS
 from skipctl.rules.signatures import headline
-from skipctl.runners.machine import verifying_machine
-from skipctl.runners.supervisor import StopSignal
-from skipctl.support.errors import SkipctlError
 from skipctl.support.text import shorten
 from skipctl.support.writing import check_writable
 
@@ -51,12 +42,18 @@ def _devices(text: str) -> list[int]:
     return list(dict.fromkeys(map(int, text.split(","))))
 
 
+def _flatten(_context: click.Context, _option: click.Option, lists: list[list[str]]) -> list[str]:
+    return [word for words in lists for word in words]
+
+
 @click.command("verify", cls=options.PassesArgumentsOn)
 @click.argument("issues", metavar="[ISSUE]...", nargs=-1)
 @options.database_option
 @options.output_option("Write the evidence here, as it comes in.")
 @click.option(
     "--kind",
+    "kinds",
+    callback=_flatten,
     type=options.words(KINDS),
     metavar="KIND",
     multiple=True,
@@ -65,7 +62,7 @@ def _devices(text: str) -> list[int]:
 @click.option("--closed", is_flag=True, help="Only issues whose tickets are closed (see sync).")
 @click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test.")
 @click.option(
-    "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of an unsteady test."
+    "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of a flaky test."
 )
 @click.option("--timeout", type=_seconds, metavar="TIME", help="For one run of one test.")
 @click.option("--isolate", is_flag=True, help="Give every run a process of its own.")
@@ -94,6 +91,7 @@ def _devices(text: str) -> list[int]:
 )
 @click.option(
     "--fail-on",
+    callback=_flatten,
     type=options.words(VERDICTS),
     metavar="VERDICT",
     multiple=True,
@@ -106,7 +104,11 @@ def _devices(text: str) -> list[int]:
 @options.machine_options
 @options.format_option()
 def command(
-    databases: options.Databases, choice: options.MachineChoice, output_format: str, **given: Any
+    databases: options.Databases,
+    if_changed: Path | None,
+    fail_on: list[str],
+    output_format: str,
+    **fields: Any,
 ) -> int:
     """Re-run what the rules hide here with the rules off, and say what can go.
 
@@ -119,97 +121,35 @@ def command(
       skipctl verify fp64-on-arc --repeat 5 -- -k float16
       skipctl verify --devices 0,1 --shard 2/8 --budget 2h --resume -o shard-2.json
     """
-    output: Path | None = given["output"]
-    if given["resume"] and not output:
+    request = Request(**fields)
+    if request.resume and not request.output:
         raise click.UsageError("--resume needs -o FILE, the evidence to go on with")
-    if output:
-        check_writable(output)
+    if request.output:
+        check_writable(request.output)
     database = databases.load()
-    verification, machine = _prepare(database, choice, given)
-    evidence = _unchanged(verification, given["if_changed"])
-    if evidence:
-        inform(f"Nothing to do: the driver, packages and rules are those of {given['if_changed']}")
+    verification = Verification(database, request)
+    warn(verification.matcher.machine.warnings)
+    changes = verification.changes_since(if_changed) if if_changed else []
+    if if_changed and not changes:
+        inform(f"Nothing to do: the driver, packages and rules are those of {if_changed}")
+        evidence = verification.header
     else:
-        if given["resume"] and output and output.exists():
-            _resume(verification, output)
-        with _stopping_on_signals(verification.stop), ProgressDisplay() as progress:
+        if changes:
+            inform(f"Differs from {if_changed}: {', '.join(changes)}")
+        with ProgressDisplay() as progress:
             evidence = verification.run(progress)
         if output_format == "text":
-            _print_advice(database, machine, evidence, output)
+            advice = advise(database.issues, evidence, verification.matcher)
+            _print_advice(advice, verification.matcher.machine, evidence, request.output)
     if output_format == "json":
         print_json(evidence.to_json())
     if evidence.stopped:
         inform(f"Stopped early: {evidence.stopped}")
-    if evidence.stopped and verification.stop.is_interrupted:
-        return handler.INTERRUPTED
-    failing = {verdict for verdicts in given["fail_on"] for verdict in verdicts}
-    is_failure = verification.is_gpu_broken or any(r.verdict in failing for r in evidence.results)
-    return handler.FINDINGS if is_failure else 0
-
-
-def _prepare(
-    database: Database, choice: options.MachineChoice, given: dict[str, Any]
-) -> tuple[run.Verification, Machine]:
-    catalog, settings = database.catalog, database.config.verify
-    for name in ("repeat", "flaky_repeat", "timeout"):
-        setattr(settings, name, given[name] or getattr(settings, name))
-    kinds = [kind for words in given["kind"] for kind in words]
-    rules = choose_rules(database, given["issues"], kinds, closed=given["closed"])
-    devices = given["devices"] or []
-    machine, has_gpu = verifying_machine(catalog, choice, settings.env, devices)
-    warn(machine.warnings)
-    listed = read_inventory(given["inventory"], catalog.base) if given["inventory"] else {}
-    chosen = run.Options(
-        pytest_arguments=given["pytest_arguments"],
-        output=given["output"],
-        jobs=given["jobs"] or len(devices) or 1,
-        device=choice.device,
-        devices=devices,
-        shard=given["shard"],
-        budget=given["budget"],
-        isolate=given["isolate"],
-        machine_name=given["machine_name"],
-        other_work=list(listed.values()),
-    )
-    return run.Verification(database, machine, rules, chosen, has_gpu=has_gpu), machine
-
-
-def _unchanged(verification: run.Verification, path: Path | None) -> Evidence | None:
-    if path is None or not path.exists():
-        return None
-    earlier = read_evidence(path)
-    changes = verification.differences(earlier)
-    changes += ["rules"] * (earlier.rules_hash != verification.header.rules_hash)
-    if changes or earlier.stopped:
-        inform(f"Differs from {path}: {', '.join(changes) or 'that run did not finish'}")
-        return None
-    return verification.header
-
-
-def _resume(verification: run.Verification, path: Path) -> None:
-    earlier = read_evidence(path)
-    changes = verification.differences(earlier) + ["commit"] * (
-        earlier.commit != verification.header.commit
-    )
-    if changes:
-        raise SkipctlError(
-            f"cannot resume, as that run differs in: {', '.join(changes)}; start anew "
-            f"without --resume",
-            path,
-        )
-    verification.resume_from(earlier)
-
-
-@contextlib.contextmanager
-def _stopping_on_signals(stop: StopSignal) -> Iterator[None]:
-    """Ctrl-C and a cancelled CI job end the children first, and the evidence is still written."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    previous = [signal.signal(number, lambda *_: stop.interrupt()) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, earlier in zip(numbers, previous, strict=True):
-            signal.signal(number, earlier)
+        if verification.stop.is_interrupted:
+            return handler.INTERRUPTED
+    if verification.is_gpu_broken or any(result.verdict in fail_on for result in evidence.results):
+        return handler.FINDINGS
+    return 0
 
 
 def _detail(result: Result) -> str:
@@ -219,9 +159,8 @@ def _detail(result: Result) -> str:
 
 
 def _print_advice(
-    database: Database, machine: Machine, evidence: Evidence, output: Path | None
+    advice: list[Advice], machine: Machine, evidence: Evidence, output: Path | None
 ) -> None:
-    advice = advise(database.issues, evidence, database.catalog.matcher(machine))
     if not advice:
         say("No result." if evidence.stopped else "No chosen rule hides a test on this machine.")
         return

@@ -15,7 +15,10 @@ from typing import Any
 
 import pytest
 
+from skipctl.model.nodeid import path_parts, relative_path
+from skipctl.model.outcome import Status
 from skipctl.pytest_io.items import Identifier
+from skipctl.pytest_io.reports import error_of, import_error, is_test_file
 from skipctl.rules.signatures import failure_text
 
 Wrapper = Generator[None, Any, None]
@@ -49,12 +52,19 @@ class Journal:
         self._wanted: list[str] = task["tests"]
         self._descriptor = os.open(task["journal"], os.O_WRONLY | os.O_APPEND)
         self._process = os.getpid()
+        self._base = path_parts(task["base"])
         self._identify = Identifier()
         self._collected: list[pytest.Item] = []
         self._failures: list[str] = []
         self._skip_reason: str | None = None
         self._has_passed = False
         self._is_in_call = False
+
+    def _id(self, item: pytest.Item) -> str:
+        return self._identify(item).text(self._base)
+
+    def _file_id(self, path: Path | str) -> str:
+        return relative_path(path_parts(os.path.abspath(path)), self._base)
 
     def write(self, event: str, **fields: Any) -> None:
         if os.getpid() == self._process:  # a test may fork
@@ -69,30 +79,22 @@ class Journal:
     def pytest_collection(self, session: pytest.Session) -> None:
         config = session.config
         split = [argument.partition("::") for argument in config.args]
-        self.write("session", arguments=[(os.path.abspath(path), name) for path, _, name in split])
+        self.write("session", paths=[self._file_id(path) + sep + name for path, sep, name in split])
         config.args[:] = self._files or [path for path, _, _ in split]
         if self._files:
             config.option.pyargs = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
-        is_file = isinstance(collector, pytest.File) and collector.path.name != "__init__.py"
+        file, is_file = self._file_id(collector.path), is_test_file(collector)
         if is_file:
-            self.write("import", file=str(collector.path))
+            self.write("import", file=file)
             if self._mode == "list":
                 collector.collect = list  # type: ignore[method-assign]
         report = (yield).get_result()
-        call = getattr(report, "call", None)
         if report.failed or (report.skipped and is_file):
-            error = call.excinfo.value if call and call.excinfo else Exception(report.longreprtext)
-            if isinstance(error, collector.CollectError):
-                error = error.__cause__ or error
-            self.write(
-                "unimportable",
-                file=str(collector.path),
-                outcome=report.outcome,
-                error=failure_text(error),
-            )
+            error = error_of(report, import_error(report))
+            self.write("unimportable", file=file, status=report.outcome, error=error)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)
@@ -107,7 +109,7 @@ class Journal:
         if self._mode == "run":
             by_name: dict[str, list[pytest.Item]] = {}
             for item in items:
-                by_name.setdefault(self._identify(item).qualified_name, []).append(item)
+                by_name.setdefault(self._id(item), []).append(item)
             items[:] = [item for name in self._wanted for item in by_name.get(name, ())]
 
     @pytest.hookimpl(tryfirst=True)
@@ -118,7 +120,7 @@ class Journal:
             for item in self._collected:
                 test = self._identify(item)
                 arguments = test.arguments().to_json() if test.arguments else None
-                tests.setdefault(str(item.path), []).append(
+                tests.setdefault(self._file_id(item.path), []).append(
                     (test.names, test.params, arguments, id(item) in selected)
                 )
             for file, entries in tests.items():
@@ -128,7 +130,7 @@ class Journal:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        name = self._identify(item).qualified_name
+        name = self._id(item)
         self._failures, self._skip_reason, self._has_passed = [], None, False
         self.write("start", test=name)
         started = time.monotonic()
@@ -136,14 +138,14 @@ class Journal:
         if result.excinfo:  # pytest.exit(), or an interrupt
             self._failures.append(failure_text(result.excinfo[1]))
         if self._failures:
-            outcome, error = "failed", "\n".join(dict.fromkeys(self._failures))
+            error = "\n".join(dict.fromkeys(self._failures))
+            status = Status.of_error(error)
         elif self._has_passed:
-            outcome, error = "passed", ""
+            status, error = Status.PASSED, ""
         else:
-            outcome, error = "skipped", self._skip_reason or "it did not run"
-        self.write(
-            "finish", test=name, outcome=outcome, error=error, seconds=time.monotonic() - started
-        )
+            status, error = Status.SKIPPED, self._skip_reason or "it did not run"
+        seconds = time.monotonic() - started
+        self.write("finish", test=name, status=status, error=error, seconds=seconds)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Wrapper:
@@ -155,7 +157,7 @@ class Journal:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         report = (yield).get_result()
-        text = failure_text(call.excinfo.value) if call.excinfo else report.longreprtext
+        text = error_of(report, call.excinfo.value if call.excinfo else None)
         if report.failed:
             self._failures.append(text)
         elif report.skipped:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from skipctl.model.outcome import Status
-from skipctl.support.processes import describe_exit
+from skipctl.runners.context import RunContext
+from skipctl.runners.process_result import ProcessResult
 from skipctl.support.text import strip_ansi
 
 Event = dict[str, Any]
@@ -49,6 +49,17 @@ class StopSignal:
         self.is_interrupted = True
         self.set("interrupted")
 
+    @contextlib.contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """Ctrl-C and a cancelled CI job end the children first, and results are still written."""
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        previous = [signal.signal(number, lambda *_: self.interrupt()) for number in numbers]
+        try:
+            yield
+        finally:
+            for number, earlier in zip(numbers, previous, strict=True):
+                signal.signal(number, earlier)
+
     def check(self) -> None:
         if self._deadline is not None and time.monotonic() > self._deadline:
             self.set("the time budget ran out")
@@ -56,143 +67,88 @@ class StopSignal:
             raise StoppedError(self.reason)
 
 
-@dataclass
-class ProcessResult:
-    """How a child ended. `status` is None if it hung, or could not be started."""
-
-    events: list[Event] = field(default_factory=list)
-    status: int | None = None
-    hung_after: float | None = None
-    output: str = ""
-    """The end of what it printed since the last test started."""
-    silent_seconds: float = 0
-
-    @property
-    def is_clean(self) -> bool:
-        ends = [event["status"] for event in self.events if event["event"] == "end"]
-        return bool(ends) and ends[0] == self.status
-
-    def as_failure(self, moment: str = "") -> tuple[Status, str]:
-        """Return the outcome and the error of whatever was running."""
-        if self.hung_after is not None:
-            return Status.HUNG, f"timed out after {self.hung_after:g} s{moment}"
-        cause = "killed" if self.status is None else describe_exit(self.status)
-        return Status.CRASHED, f"crashed{moment}: {cause}\n{self.output}".strip()
+def python_command(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-c", _BOOTSTRAP.format(module), *arguments]
 
 
-@dataclass(frozen=True)
-class Launcher:
-    """How children are started: where, with what, and with how much time."""
+class Child(contextlib.ExitStack):
+    """One process tree under a keeper. Leaving the context ends it."""
 
-    folder: Path
-    environment: Mapping[str, str]
-    pytest_arguments: Sequence[str]
-    timeout: float
-    import_timeout: float | None
-    stop: StopSignal
+    def __init__(self, context: RunContext, stop: StopSignal) -> None:
+        super().__init__()
+        self._context = context
+        self._stop = stop
+        folder = tempfile.TemporaryDirectory(prefix="skipctl-", ignore_cleanup_errors=True)
+        self.scratch = Path(self.enter_context(folder))
+        self.journal = self.scratch / "journal"
+        self.journal.touch()
+        self._journal = self.enter_context(self.journal.open("rb", buffering=0))
+        self._unfinished_line = b""
+        self._log = self.scratch / "output"
 
-    def pytest(
-        self, mode: str, files: Sequence[str] = (), tests: Sequence[str] = ()
-    ) -> ProcessResult:
-        with _scratch() as scratch:
-            journal = scratch / "journal"
-            journal.touch()
-            own = ["--capture=no", "--tb=line", "-o", f"cache_dir={scratch / 'cache'}"]
-            task = {
-                "mode": mode,
-                "files": files,
-                "tests": tests,
-                "journal": str(journal),
-                "arguments": [*self.pytest_arguments, *own],
-            }
-            # Through a file, since command lines are short on Windows.
-            (scratch / "task").write_text(json.dumps(task))
-            command = [sys.executable, "-c", _BOOTSTRAP.format("journal"), str(scratch / "task")]
-            with open(journal, "rb", buffering=0) as stream:
-                first_deadline = max(self._deadline_after({"event": "import"}), _START_SECONDS)
-                return self._supervise(command, scratch, first_deadline, _follower(stream.read))
-
-    def command(self, arguments: Sequence[str]) -> ProcessResult:
-        with _scratch() as scratch:
-            return self._supervise(arguments, scratch, self.timeout, list)
-
-    def _deadline_after(self, event: Event) -> float:
-        if event["event"] == "start":
-            return self.timeout
-        if event["event"] == "deadline":
-            return min(self.timeout, float(event["seconds"]))
-        return self.import_timeout or max(self.timeout, _MINIMUM_IMPORT_SECONDS)
-
-    def _supervise(
-        self, command: Sequence[str], scratch: Path, allowed: float, news: Callable[[], list[Event]]
-    ) -> ProcessResult:
-        self.stop.check()
-        ending = ProcessResult()
-        log = scratch / "output"
-        output_start = previous_size = 0
-        last_event = time.monotonic()
-        with self._kept(command, log) as keeper:
-            while True:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    keeper.wait(_POLL_SECONDS)
-                has_exited = keeper.returncode is not None
-                size = log.stat().st_size
-                for event in news():
-                    ending.events.append(event)
-                    allowed, last_event = self._deadline_after(event), time.monotonic()
-                    if event["event"] == "start":
-                        output_start = previous_size
-                previous_size = size
-                ending.silent_seconds = time.monotonic() - last_event
-                self.stop.check()
-                if has_exited:
-                    status = keeper.stdout.read() if keeper.stdout else b""
-                    ending.status = int(status) if status else None
-                    break
-                if ending.silent_seconds > allowed:
-                    ending.hung_after = allowed
-                    break
-        ending.output = _excerpt(log, output_start)
-        return ending
-
-    @contextlib.contextmanager
-    def _kept(self, command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-        with open(log, "wb") as output:
-            keeper = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP.format("keeper"), *command],
-                cwd=self.folder,
-                env=self.environment,
+    def start(self, command: Sequence[str]) -> None:
+        self._stop.check()
+        with open(self._log, "wb") as output:
+            self._keeper = subprocess.Popen(
+                python_command("keeper", *command),
+                cwd=self._context.folder,
+                env=self._context.environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
-        assert keeper.stdin and keeper.stdout
-        try:
-            yield keeper
-        finally:
-            keeper.stdin.close()
+        self.callback(self._end)
+
+    def _end(self) -> None:
+        assert self._keeper.stdin and self._keeper.stdout
+        self._keeper.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(_KILL_SECONDS)  # a process stuck in a kernel driver cannot be reaped
+        self._keeper.stdout.close()
+
+    def wait(self, allowed: float | None = None) -> ProcessResult:
+        """Follow the child to its end, or until it has been silent for too long."""
+        assert self._keeper.stdout
+        allowed = allowed or max(self._allowed_after({"event": "import"}), _START_SECONDS)
+        result = ProcessResult()
+        output_start = previous_size = 0
+        last_event = time.monotonic()
+        while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                keeper.wait(_KILL_SECONDS)  # a process stuck in a kernel driver cannot be reaped
-            keeper.stdout.close()
+                self._keeper.wait(_POLL_SECONDS)
+            has_exited = self._keeper.returncode is not None
+            size = self._log.stat().st_size
+            for event in self._new_events():
+                result.read(event)
+                allowed, last_event = self._allowed_after(event), time.monotonic()
+                if event["event"] == "start":
+                    output_start = previous_size
+            previous_size = size
+            result.silent_seconds = time.monotonic() - last_event
+            self._stop.check()
+            if has_exited:
+                status = self._keeper.stdout.read()
+                result.status = int(status) if status else None
+                break
+            if result.silent_seconds > allowed:
+                result.hung_after = allowed
+                break
+        result.output = _excerpt(self._log, output_start)
+        return result
 
-
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="skipctl-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
-def _follower(read: Callable[[], bytes]) -> Callable[[], list[Event]]:
-    unfinished = b""
-
-    def news() -> list[Event]:
-        nonlocal unfinished
-        *lines, unfinished = (unfinished + read()).split(b"\n")
+    def _new_events(self) -> list[Event]:
+        *lines, self._unfinished_line = (self._unfinished_line + self._journal.read()).split(b"\n")
         return [json.loads(line) for line in lines]
 
-    return news
+    def _allowed_after(self, event: Event) -> float:
+        timeout = self._context.timeout
+        if event["event"] == "start":
+            return timeout
+        if event["event"] == "deadline":
+            return min(timeout, float(event["seconds"]))
+        return self._context.import_timeout or max(timeout, _MINIMUM_IMPORT_SECONDS)
 
 
 def _excerpt(log: Path, start: int) -> str:

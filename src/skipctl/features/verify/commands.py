@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 
 from skipctl.database.models import Command
+from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.model.nodeid import NodeId, Parts, relative_path
 from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import signature_matches
-from skipctl.runners.supervisor import Launcher
+from skipctl.runners.runner import Runner
 
 _SKIP_STATUS = 77  # as in Automake
 _CANNOT_RUN = (126, 127)  # a shell's "not executable" and "not found"
@@ -54,19 +55,15 @@ def fill_template(command: Command, test: NodeId, base: Parts) -> list[str]:
     return [re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), part) for part in command.run]
 
 
-def run_command(
-    launcher: Launcher, arguments: Sequence[str], pass_output: Sequence[str]
-) -> Outcome:
-    ending = launcher.command(arguments)
-    status = ending.status
+def run_command(runner: Runner, test: TestToVerify) -> Outcome:
+    process = runner.command(test.command)
+    status, seconds = process.status, process.silent_seconds
     # The last line first: that is where a program says what went wrong.
-    error = "\n".join(reversed(ending.output.splitlines()[-_ERROR_LINES:]))
-    if status == 0 and signature_matches(pass_output, ending.output):
-        outcome, error = Status.PASSED, ""
-    elif ending.hung_after is None and status in (None, _SKIP_STATUS, *_CANNOT_RUN):
-        outcome = Status.SKIPPED
-    elif status is None or not 0 <= status <= 0xFFFF:
-        outcome, error = ending.as_failure()
-    else:
-        outcome, error = Status.FAILED, f"{error}\nexit status {status}".strip()
-    return Outcome("", outcome, error=error, seconds=ending.silent_seconds)
+    error = "\n".join(reversed(process.output.splitlines()[-_ERROR_LINES:]))
+    if status == 0 and signature_matches(test.pass_output, process.output):
+        return Outcome(test.id, Status.PASSED, "", seconds)
+    if process.hung_after is None and status in (None, _SKIP_STATUS, *_CANNOT_RUN):
+        return Outcome(test.id, Status.SKIPPED, error, seconds)
+    if status is None or not 0 <= status <= 0xFFFF:
+        return process.as_failure(test.id)
+    return Outcome(test.id, Status.FAILED, f"{error}\nexit status {status}".strip(), seconds)

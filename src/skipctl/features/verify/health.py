@@ -1,4 +1,4 @@
-"""After a hang, check that the GPU still works, so that a dead one condemns no test."""
+"""After a hang, check that the GPU still works, so that a dead one fails no test."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from skipctl.features.verify.batches import Attempt, run_process
+from skipctl.features.verify.batches import Attempt, run_batches
 from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.model.outcome import Status
-from skipctl.runners.supervisor import Launcher
+from skipctl.runners.runner import Runner
 
 _RECOVERY_SECONDS = 3
 _CANARIES = 2
@@ -26,79 +26,78 @@ class Health:
     """The configured command decides; else a new probe, and a test that has passed in this run.
 
     With no such test yet, the run goes on until one passes. If only failures follow the hang, tests
-    that no rule hides are asked.
+    that no rule hides are run instead.
     """
 
     def __init__(
         self,
         command: Sequence[str],
-        reprobe: Callable[[Launcher], bool] | None,
+        reprobe: Callable[[Runner], bool],
         unhidden: Sequence[TestToVerify],
     ) -> None:
         self._command = command
         self._reprobe = reprobe
         self._unhidden = unhidden
         self._passed: dict[TestToVerify, None] = {}
-        self._in_doubt: list[_Failure] = []
-        """A hang, and the failures since."""
+        self._since_hang: list[_Failure] = []
+        """A hang, and the failures after it."""
         self._lock = threading.Lock()
         self.broken_by: Attempt | None = None
         self.broken_since = 0.0
 
-    def observe(self, launcher: Launcher, attempts: list[Attempt]) -> None:
+    def observe(self, runner: Runner, attempts: list[Attempt]) -> None:
         with self._lock:  # while one child checks the GPU, the others record nothing
-            launcher.stop.check()
+            runner.stop.check()
             for attempt in attempts:
-                if attempt.run.passed:
-                    self._in_doubt.clear()
-                    if not any(rule.is_flaky_or_intermittent for rule in attempt.trial.rules):
-                        self._passed[attempt.trial] = None
-                elif attempt.run.status is Status.HUNG or (
-                    self._in_doubt and attempt.run.is_failure
-                ):
-                    self._in_doubt.append(_Failure(time.monotonic() - attempt.run.seconds, attempt))
-            if self._in_doubt and any(attempt.run.status is Status.HUNG for attempt in attempts):
-                steady = [trial for trial in self._passed if not trial.has_failed]
-                self._examine(launcher, steady[:_CANARIES])
-            if len({failure.attempt.trial for failure in self._in_doubt}) >= _FAILURES_IN_A_ROW:
-                self.conclude(launcher)
+                outcome = attempt.outcome
+                if outcome.passed:
+                    self._since_hang.clear()
+                    if not any(rule.is_flaky_or_intermittent for rule in attempt.test.rules):
+                        self._passed[attempt.test] = None
+                elif outcome.status is Status.HUNG or (self._since_hang and outcome.is_failure):
+                    self._since_hang.append(_Failure(time.monotonic() - outcome.seconds, attempt))
+            if self._since_hang and any(a.outcome.status is Status.HUNG for a in attempts):
+                steady = [test for test in self._passed if not test.has_failed]
+                self._check(runner, steady[:_CANARIES])
+            if len({failure.attempt.test for failure in self._since_hang}) >= _FAILURES_IN_A_ROW:
+                self.check_after_failures(runner)
 
-    def conclude(self, launcher: Launcher) -> None:
-        """Settle a doubt that has begun to cost other tests their verdicts."""
-        attempts = {failure.attempt.trial: failure.attempt for failure in self._in_doubt}
-        if len(attempts) < 2 or self.broken_by:
+    def check_after_failures(self, runner: Runner) -> None:
+        """If several tests have failed since a hang, check the GPU, and stop if it is broken."""
+        outcomes = {attempt.test: attempt.outcome for _, attempt in self._since_hang}
+        if len(outcomes) < 2 or self.broken_by:
             return
-        self._examine(launcher, self._unhidden)
-        unexpected = [
-            trial
-            for trial, attempt in attempts.items()
-            if attempt.run.status is Status.HUNG
-            and all(rule.issue.kind != "hang" for rule in trial.rules)
+        self._check(runner, self._unhidden)
+        new_hangs = [
+            test
+            for test, outcome in outcomes.items()
+            if outcome.status is Status.HUNG and all(r.issue.kind != "hang" for r in test.rules)
         ]
-        if self._in_doubt and len(unexpected) >= _FAILURES_IN_A_ROW:
-            self._give_up(launcher, f"{len(unexpected)} tests hung, and none passed")
+        if self._since_hang and len(new_hangs) >= _FAILURES_IN_A_ROW:
+            self._give_up(runner, f"{len(new_hangs)} tests hung, and none passed")
 
-    def _examine(self, launcher: Launcher, canaries: Sequence[TestToVerify]) -> None:
-        if self._symptom(launcher, canaries):
+    def _check(self, runner: Runner, canaries: Sequence[TestToVerify]) -> None:
+        if self._symptom(runner, canaries):
             time.sleep(_RECOVERY_SECONDS)
-            if symptom := self._symptom(launcher, canaries):
-                self._give_up(launcher, symptom)
+            if symptom := self._symptom(runner, canaries):
+                self._give_up(runner, symptom)
         if self._command or canaries:
-            self._in_doubt.clear()
+            self._since_hang.clear()
 
-    def _give_up(self, launcher: Launcher, symptom: str) -> None:
-        self.broken_since, self.broken_by = self._in_doubt[0]
-        launcher.stop.set(
-            f"the GPU stays broken after {self.broken_by.trial.id} hung ({symptom}); "
+    def _give_up(self, runner: Runner, symptom: str) -> None:
+        self.broken_since, self.broken_by = self._since_hang[0]
+        runner.stop.set(
+            f"the GPU stays broken after {self.broken_by.test.id} hung ({symptom}); "
             "reset it, then go on with --resume"
         )
-        launcher.stop.check()
+        runner.stop.check()
 
-    def _symptom(self, launcher: Launcher, canaries: Sequence[TestToVerify]) -> str | None:
+    def _symptom(self, runner: Runner, canaries: Sequence[TestToVerify]) -> str | None:
         if self._command:
-            return None if launcher.command(self._command).status == 0 else "the health check fails"
-        if self._reprobe and not self._reprobe(launcher):
+            return None if runner.command(self._command).status == 0 else "the health check fails"
+        if not self._reprobe(runner):
             return "the runtime no longer opens it"
-        if canaries and all(run_process(launcher, [trial])[0].run.is_failure for trial in canaries):
+        batches = (next(run_batches(runner, [test])) for test in canaries)
+        if canaries and all(batch.outcomes[0].is_failure for batch in batches):
             return f"{canaries[0].id}, which should pass, fails too"
         return None

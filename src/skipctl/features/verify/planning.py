@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
 from skipctl.features.verify import commands
 from skipctl.features.verify.verdicts import TestToVerify, result_of
-from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path
+from skipctl.model.nodeid import NodeId, Parts, path_parts
 from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.rules.judge import is_known
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import parse_selector
 from skipctl.runners import suite
+from skipctl.runners.context import suite_context
+from skipctl.runners.runner import Runner
 from skipctl.runners.suite import SuiteFile
-from skipctl.runners.supervisor import Launcher
+from skipctl.support.errors import SkipctlError
 
 _CANARIES = 2
 
 
 @dataclass
 class Plan:
-    trials: list[TestToVerify] = field(default_factory=list)
+    tests: list[TestToVerify] = field(default_factory=list)
     settled: list[Result] = field(default_factory=list)
     """Results that need no run."""
     coverage: list[Coverage] = field(default_factory=list)
@@ -34,17 +36,38 @@ class Plan:
     canaries: list[TestToVerify] = field(default_factory=list)
     """Tests that no rule hides, which should pass on a healthy GPU."""
 
+    def keep_shard(self, index: int, shards: int) -> None:
+        """A shard is a slice of the sorted ids: even in size, and spread over few files."""
+        ids = sorted(test.id for test in self.tests)
+        own = set(ids[len(ids) * (index - 1) // shards : len(ids) * index // shards])
+        self.tests = [test for test in self.tests if test.id in own]
+        if index != 1:
+            self.settled = []
+
+    def take_over(self, results: Iterable[Result]) -> None:
+        """Do not run again what an earlier run has finished."""
+        kept = {(result.test, result.issue, result.rule_hash): result for result in results}
+        waiting = []
+        for test in self.tests:
+            keys = {rule: (test.id, rule.issue.id, rule.behaviour_hash) for rule in test.rules}
+            if all(key in kept for key in keys.values()):
+                for rule, key in keys.items():
+                    self.settled.append(kept[key].model_copy(update={"rule": rule.index}))
+            else:
+                waiting.append(test)
+        self.tests = waiting
+
 
 class Planner:
     def __init__(
-        self, database: Database, matcher: Matcher, rules: Sequence[Rule], launcher: Launcher
+        self, database: Database, matcher: Matcher, rules: Sequence[Rule], runner: Runner
     ) -> None:
         self._database = database
         self._settings = database.config.verify
         self._base = database.catalog.base
         self._matcher = matcher
         self._rules = dict.fromkeys(rules)
-        self._launcher = launcher
+        self._runner = runner
         self._plan = Plan()
         self._selected: dict[Rule, dict[str, None]] = defaultdict(dict)
         self._matched: set[tuple[Rule, str]] = set()
@@ -52,8 +75,8 @@ class Planner:
         self._unseen_notes: dict[tuple[Rule, str], str] = {}
         self._suite_files: list[Parts] = []
 
-    def plan(self, other_work: Iterable[NodeId]) -> Plan:
-        in_pytest = self._plan_commands(list(other_work))
+    def plan(self, inventory: list[NodeId]) -> Plan:
+        in_pytest = self._plan_commands(inventory)
         if in_pytest:
             self._plan_pytest(in_pytest)
         for rule in self._rules:
@@ -77,10 +100,10 @@ class Planner:
                     in_pytest[rule].append(text)
         for test in work.values():
             command = commands.command_for(test, templates, self._base)
-            if command and (trial := self._consider(test)):
-                trial.command = commands.fill_template(command, test, self._base)
-                trial.pass_output = command.pass_output
-                self._plan.trials.append(trial)
+            if command and (hidden := self._consider(test)):
+                hidden.command = commands.fill_template(command, test, self._base)
+                hidden.pass_output = command.pass_output
+                self._plan.tests.append(hidden)
         for key in unlisted:
             if key not in self._matched:
                 self._incomplete[key] = (
@@ -90,26 +113,40 @@ class Planner:
         return in_pytest
 
     def _plan_pytest(self, selectors: dict[Rule, list[str]]) -> None:
-        listing = suite.list_files(self._launcher)
-        everything = suite.whole_suite(self._database, self._launcher, listing)
-        reach = {
-            path: self._reaching(selectors, path_parts(path))
-            for path in everything or listing.files
+        listing = suite.list_files(self._runner)
+        everything = self._whole_suite(listing)
+        parts = {
+            file: path_parts(self._runner.context.path_of(file))
+            for file in everything or listing.files
         }
-        wanted = [path for path in listing.files if reach[path]]
-        apart = [path for path in wanted if self._matcher.decide_file(path_parts(path))]
-        together = [path for path in wanted if path not in apart]
-        for file in suite.collect_files(self._launcher, listing, together, apart):
-            self._plan_file(file, reach[file.path])
-        for path in set(reach) - set(listing.files):
-            note = f"{relative_path(path_parts(path), self._base)} is outside this run"
-            self._incomplete.update(dict.fromkeys(reach[path], note))
-        self._suite_files = [path_parts(path) for path in reach]
+        reach = {file: self._reaching(selectors, path) for file, path in parts.items()}
+        wanted = [file for file in listing.files if reach[file]]
+        apart = [file for file in wanted if self._matcher.decide_file(parts[file])]
+        together = [file for file in wanted if file not in apart]
+        for collected in suite.collect_files(self._runner, listing, together, apart):
+            self._plan_file(collected, reach[collected.id])
+        for file in set(reach) - set(listing.files):
+            self._incomplete.update(dict.fromkeys(reach[file], f"{file} is outside this run"))
+        self._suite_files = list(parts.values())
         if everything is None:
             for rule, texts in selectors.items():
                 for text in texts:
                     if not self._is_within_one_seen_file(text, rule):
                         self._incomplete[rule, text] = "the whole suite could not be listed"
+
+    def _whole_suite(self, listing: suite.Listing) -> list[str] | None:
+        """List the files of a run without the user's arguments. None: they cannot be known."""
+        context = self._runner.context
+        plain = replace(suite_context(self._database, ()), environment=context.environment)
+        default = listing
+        if plain.pytest_arguments != context.pytest_arguments:
+            try:
+                default = suite.list_files(replace(self._runner, context=plain))
+            except SkipctlError:
+                return None
+        if default.broken_folders:
+            return None
+        return list(dict.fromkeys([*listing.files, *default.files]))
 
     def _is_within_one_seen_file(self, text: str, rule: Rule) -> bool:
         selector = parse_selector(text)
@@ -133,29 +170,29 @@ class Planner:
             self._plan_unimportable(file, reaching)
         for test in {test.qualified_name: test for test in file.tests}.values():
             is_deselected = test.qualified_name in file.deselected
-            trial = self._consider(test)
-            if trial and is_deselected:
-                self._settle(trial.id, trial.rules, "not-run", "deselected by the pytest arguments")
-            elif trial:
-                trial.file = file.path
-                self._plan.trials.append(trial)
+            hidden = self._consider(test)
+            if hidden and is_deselected:
+                self._settle(
+                    hidden.id, hidden.rules, "not-run", "deselected by the pytest arguments"
+                )
+            elif hidden:
+                self._plan.tests.append(hidden)
             elif len(self._plan.canaries) < _CANARIES and not (
                 is_deselected or self._matcher.decide(test)
             ):
-                self._plan.canaries.append(
-                    TestToVerify(test.text(self._base), test, [], 1, file.path)
-                )
+                self._plan.canaries.append(TestToVerify(test.text(self._base), [], 1))
 
     def _plan_unimportable(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
         assert file.failure
-        name = relative_path(file.parts, self._base)
+        name = file.id
         decision = self._matcher.decide_file(file.parts)
         whole_file_rules = decision.rules if decision else []
         note = f"{name} is not importable: {file.failure.error.partition(chr(10))[0]}"
         for rule in whole_file_rules:
             if rule in self._rules:
-                verdict: Verdict = "still-failing" if is_known(file.failure, rule) else "changed"
-                verdict = verdict if file.failure.is_failure else "not-run"
+                verdict: Verdict = "not-run"
+                if file.failure.is_failure:
+                    verdict = "still-failing" if is_known(file.failure, rule) else "changed"
                 self._plan.settled.append(result_of(name, rule, verdict, [file.failure], note))
                 self._selected[rule][name] = None
         # A file that never runs here cannot hold up a selector that does not name it.
@@ -186,7 +223,7 @@ class Planner:
             settings.flaky_repeat if rule.is_flaky_or_intermittent else settings.repeat
             for rule in rules
         ]
-        return TestToVerify(name, test, rules, max(repeats)) if rules else None
+        return TestToVerify(name, rules, max(repeats)) if rules else None
 
     def _settle(self, test: str, rules: Iterable[Rule], verdict: Verdict, note: str) -> None:
         self._plan.settled += [result_of(test, rule, verdict, note=note) for rule in rules]
@@ -228,4 +265,4 @@ class Planner:
 
     @cached_property
     def _sources(self) -> SourceTree:
-        return SourceTree(self._database.folder, [self._launcher.folder])
+        return SourceTree(self._database.folder, [self._runner.context.folder])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Outcome, Status
 from skipctl.results.evidence import Result, Verdict
 from skipctl.rules.judge import is_known
@@ -17,16 +16,19 @@ class TestToVerify:
     """One hidden test, and its runs so far."""
 
     id: str
-    test: NodeId
     rules: list[Rule]
     repeat: int
-    file: str = ""
-    command: list[str] | None = None
+    command: Sequence[str] = ()
     pass_output: Sequence[str] = ()
     runs: list[Outcome] = field(default_factory=list)
     note: str = ""
-    times_poisoned: int = 0
+    times_polluted: int = 0
     last_failure_at: float = 0.0
+
+    @property
+    def group(self) -> str:
+        """Tests of one file may share a process."""
+        return self.id if self.command else self.id.partition("::")[0]
 
     @property
     def has_passed(self) -> bool:

@@ -1,0 +1,1 @@
+"""Write an inventory: the tests that exist, hidden or not."""

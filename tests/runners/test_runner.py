@@ -1,0 +1,25 @@
+import pytest
+
+from skipctl.model.outcome import Status
+from skipctl.runners.context import RunContext
+from skipctl.runners.runner import Runner
+from skipctl.runners.supervisor import StopSignal
+
+
+@pytest.fixture
+def runner(project):
+    context = RunContext(project.root, project.root, project.environment, [], timeout=30)
+    return Runner(context, StopSignal())
+
+
+def test_ids_of_several_files_run_in_the_given_order_and_go_on_after_a_crash(project, runner):
+    project.write("test_a.py", "import os\ndef test_ok(): pass\ndef test_crash(): os._exit(3)")
+    project.write(
+        "sub/test_b.py", "def test_bad(): raise ValueError('no')\ndef test_unasked(): pass"
+    )
+    tests = ["sub/test_b.py::test_bad", "test_a.py::test_crash", "test_a.py::test_ok"]
+    batches = [[(o.id, o.status) for o in batch.outcomes] for batch in runner.run(tests)]
+    assert batches == [
+        [(tests[0], Status.FAILED), (tests[1], Status.CRASHED)],
+        [(tests[2], Status.PASSED)],
+    ]
