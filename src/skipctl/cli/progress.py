@@ -1,7 +1,5 @@
 """The verifier's progress, on stderr: a bar on a terminal, plain lines in a log."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 

@@ -1,7 +1,5 @@
 """The pytest plugin's entry point. Until a database is given, it adds its options and no more."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence
@@ -23,23 +21,16 @@ class _PlainImports:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("skipctl", "known issues (skipctl)")
-    repeatable = {
-        "db": ("DIR", "apply this database of known issues"),
-        "driver": ("[SCALE=]VERSION", "use this driver version instead of detecting it"),
-        "tag": ("TAG", "give this machine a tag, such as lts"),
-    }
-    single = {
-        "platform": ("NAME", "use this platform instead of detecting it"),
-        "os": ("NAME", "use this system: linux, windows or macos"),
-        "device": ("BACKEND[:INDEX]", "choose among several GPUs, as in xpu:1"),
-    }
-    for name, (metavar, text) in {**repeatable, **single}.items():
-        group.addoption(
-            f"--skipctl-{name}",
-            action="append" if name in repeatable else "store",
-            metavar=metavar,
-            help=f"{text} (or set SKIPCTL_{name.upper()})",
-        )
+    for name, action, metavar, text in (
+        ("db", "append", "DIR", "apply this database of known issues"),
+        ("driver", "append", "[SCALE=]VERSION", "use this driver version instead of detecting it"),
+        ("tag", "append", "TAG", "give this machine a tag, such as lts"),
+        ("platform", "store", "NAME", "use this platform instead of detecting it"),
+        ("os", "store", "NAME", "use this system: linux, windows or macos"),
+        ("device", "store", "BACKEND[:INDEX]", "choose among several GPUs, as in xpu:1"),
+    ):
+        text += f" (or set SKIPCTL_{name.upper()})"
+        group.addoption(f"--skipctl-{name}", action=action, metavar=metavar, help=text)
     for name, text in {
         "off": "apply no rule",
         "strict": "fail a test that passes under an xfail rule",

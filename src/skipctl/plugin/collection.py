@@ -1,7 +1,5 @@
 """Collection hooks: decide each test, and keep files that are skipped whole from being imported."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Iterator, Sequence
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Add skipctl's properties to each test's JUnit entry."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Generator
 

@@ -1,7 +1,5 @@
 """Run-time hooks: turn an expected failure into an xfail."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The end-of-run summary, gathered from reports so that it is the same under xdist."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -55,22 +53,16 @@ class Summary:
         terminalreporter.section("skipctl")
         is_verbose = terminalreporter.verbosity > 0
         workers = [f"{number} x {machine}" for machine, number in self._worker_machines.items()]
+        passing = self._tests("now passing")
         for heading, lines, style in (
             ("Workers:", workers, {}),
             ("Known issues:", self._counts(), {}),
-            (
-                "Now passes (`skipctl verify` can prove it):",
-                self._tests("now passing"),
-                {"green": True},
-            ),
+            ("Now passes (`skipctl verify` can prove it):", passing, {"green": True}),
             ("Failed in a new way:", self._tests("changed"), {"red": True}),
             ("Warnings:", warnings, {"yellow": True}),
         ):
             if len(lines) > _LINES_SHOWN and not is_verbose:
-                lines = [
-                    *lines[:_LINES_SHOWN],
-                    f"... {len(lines) - _LINES_SHOWN} more (-v shows all)",
-                ]
+                lines[_LINES_SHOWN:] = [f"... {len(lines) - _LINES_SHOWN} more (-v shows all)"]
             if lines:
                 terminalreporter.line(heading, bold=True, **style)
                 terminalreporter.line("\n".join(f"  {one_line(line)}" for line in lines))

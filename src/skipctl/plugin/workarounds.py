@@ -1,7 +1,5 @@
 """Set a workaround's variables from a test's setup to its teardown."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 
 import pytest

@@ -1,7 +1,5 @@
 """Read a pytest item's identity, whatever the rootdir and the working directory are."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import pytest

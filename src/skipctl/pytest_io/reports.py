@@ -1,7 +1,5 @@
 """What pytest's collection reports mean."""
 
-from __future__ import annotations
-
 import pytest
 
 from skipctl.rules.signatures import failure_text

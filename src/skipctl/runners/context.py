@@ -1,7 +1,5 @@
 """Where and how the suite's processes run."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 The journal is all that the supervisor trusts. A line is on disk before the step it announces.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys

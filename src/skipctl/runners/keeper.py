@@ -4,8 +4,6 @@ The supervisor holds this process's stdin. It closes even if the supervisor is k
 which no signal handler could report. The command's exit status goes to stdout.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

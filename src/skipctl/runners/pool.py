@@ -1,7 +1,5 @@
 """Spread work over the machine's GPUs, with one runner for each job."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence

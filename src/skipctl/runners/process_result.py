@@ -1,7 +1,5 @@
 """What one child process did, as its journal and its exit tell it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The one runner: ordered test ids and a context go in, and outcomes come out."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

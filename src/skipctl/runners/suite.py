@@ -1,7 +1,5 @@
 """Find the suite's files and tests, surviving files that fail, crash or hang on import."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Start a child, follow its journal, keep its deadline, and outlive whatever it does."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

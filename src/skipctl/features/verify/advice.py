@@ -1,7 +1,5 @@
 """What one machine's results suggest for each known issue."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,39 +33,30 @@ def advise(issues: Sequence[Issue], evidence: Evidence, matcher: Matcher) -> lis
     advice = []
     for issue in issues:
         results = by_issue.get(issue.id)
-        if results:
-            is_whole = issue.id not in partly_seen and (
-                not evidence.shard or seen[issue.id] <= set(results)
-            )
-            has_other_rules = not all(map(matcher.covers, issue.rules))
-            advice.append(
-                _advise(
-                    issue,
-                    list(results.values()),
-                    is_whole=is_whole,
-                    has_other_rules=has_other_rules,
-                )
-            )
+        if not results:
+            continue
+        is_whole = issue.id not in partly_seen
+        if evidence.shard and not seen[issue.id] <= set(results):
+            is_whole = False
+        advice.append(_advise(issue, list(results.values()), matcher, is_whole=is_whole))
     return advice
 
 
-def _advise(
-    issue: Issue, results: list[Result], *, is_whole: bool, has_other_rules: bool
-) -> Advice:
+def _advise(issue: Issue, results: list[Result], matcher: Matcher, *, is_whole: bool) -> Advice:
     counts: Counter[str] = Counter(result.verdict for result in results)
-    unsteady = {rule.index for rule in issue.rules if rule.is_flaky_or_intermittent}
-    newly_flaky = [r for r in results if r.verdict == "flaky" and r.rule not in unsteady]
+    known_flaky = {rule.index for rule in issue.rules if rule.is_flaky_or_intermittent}
+    newly_flaky = [r for r in results if r.verdict == "flaky" and r.rule not in known_flaky]
     fixed = counts["fixed"]
     steps = []
-    if fixed == len(results) and is_whole:
-        steps.append(
-            "remove its rules for this machine" if has_other_rules else "remove this entry"
-        )
-    elif fixed:
+    if fixed < len(results) or not is_whole:
         these = "this 1" if fixed == 1 else f"these {fixed:,}"
-        steps.append(
-            f"remove {these} of its {count(len(results), 'test')}{'' if is_whole else ' seen here'}"
-        )
+        where = "" if is_whole else " seen here"
+        if fixed:
+            steps.append(f"remove {these} of its {count(len(results), 'test')}{where}")
+    elif all(map(matcher.covers, issue.rules)):
+        steps.append("remove this entry")
+    else:
+        steps.append("remove its rules for this machine")
     if counts["changed"]:
         steps.append(f"look at {count(counts['changed'], 'new failure')}")
     if newly_flaky:

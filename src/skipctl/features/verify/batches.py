@@ -4,8 +4,6 @@ Importing a test file can take far longer than its tests, so tests share a proce
 that one can pollute the process for the next: a failure counts only once it is confirmed.
 """
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Work that is not pytest: ids from the rules, run through the configuration's templates."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

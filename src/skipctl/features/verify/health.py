@@ -1,7 +1,5 @@
 """After a hang, check that the GPU still works, so that a dead one fails no test."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Sequence

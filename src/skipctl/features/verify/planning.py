@@ -1,7 +1,5 @@
 """Work out what the rules hide on this machine, and which selectors select nothing any more."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """One run of the verifier: plan, share out the work, and keep the evidence up to date."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import time

@@ -1,7 +1,5 @@
 """Which known issues a run of the verifier is about."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """From a test's runs to its verdict under a rule."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
