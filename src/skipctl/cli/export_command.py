@@ -5,7 +5,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, warn
 from skipctl.database.inventory import read_inventory
-from skipctl.formats.exporting import export
+from skipctl.features.exporting import export
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 from skipctl.support.writing import write_atomically
