@@ -5,12 +5,8 @@ import click
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
-from skipctl.database.inventory import read_inventory
 from skipctl.features.triage import summary
-from skipctl.features.triage.checking import CATEGORIES, Check, Expected, tests_of_run
-from skipctl.features.triage.locating import Locator
-
-_RED = ("new", "changed", "ambiguous")
+from skipctl.features.triage.checking import CheckRequest, check_results
 
 
 @click.command("check")
@@ -49,36 +45,14 @@ def command(
       pytest -v | skipctl check - --root test/xpu --format markdown
     """
     catalog = databases.catalog()
-    locator = Locator(catalog, root)
-    listed = read_inventory(inventory, catalog.base) if inventory else {}
-    expected = (
-        Expected([*listed.items(), *tests_of_run(earlier, locator)])
-        if inventory or earlier
-        else None
-    )
-    check = Check(catalog.matcher(choice.resolve(catalog)), locator, expected, listed)
-    check.read(results)
-    warn(check.matcher.machine.warnings)
-    vanished = check.vanished()
+    machine = choice.resolve(catalog)
+    check = check_results(catalog, CheckRequest(results, machine, root, inventory, earlier))
+    warn(machine.warnings)
     if output_format == "json":
-        causes = [
-            {"category": category, "error": check.tests[tests[0]].error, "tests": tests}
-            for category in _RED
-            for tests in check.by_cause(category)
-        ]
-        ids = {category: check.ids(category) for category in CATEGORIES}
-        print_json(
-            {
-                **ids,
-                "vanished": vanished,
-                "problems": check.problems,
-                "causes": causes,
-                "results": check.total,
-            }
-        )
+        print_json(summary.as_json(check))
     elif output_format == "markdown":
         print(summary.as_markdown(check), end="")
     else:
         for line in summary.as_lines(check):
             say(line)
-    return FINDINGS if check.problems or vanished or any(map(check.ids, _RED)) else 0
+    return FINDINGS if check.has_failed else 0

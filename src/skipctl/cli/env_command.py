@@ -5,8 +5,7 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import print_json, warn
-from skipctl.database.inventory import named_tests
-from skipctl.support.errors import SkipctlError
+from skipctl.features.explaining import workaround_variables
 
 
 def _for_powershell(name: str, value: str) -> str:
@@ -46,12 +45,8 @@ def command(
       skipctl env $id --shell powershell | Out-String | Invoke-Expression
     """
     catalog = databases.catalog()
-    matcher = catalog.matcher(choice.resolve(catalog))
-    decision = matcher.decide(named_tests([test_id], {}, catalog.base)[test_id])
-    if decision and decision.conflict:
-        raise SkipctlError(decision.conflict)
-    warn(matcher.warnings(decision.rules if decision else ()))
-    variables = decision.env if decision else {}
+    variables, warnings = workaround_variables(catalog, choice.resolve(catalog), test_id)
+    warn(warnings)
     if output_format == "json":
         print_json({"id": test_id, "env": variables})
         return

@@ -42,24 +42,13 @@ def command(
       skipctl export xpu-ops --target dg2-windows --relative-to test/xpu
     """
     catalog = databases.catalog()
-    matcher = catalog.matcher(choice.resolve(catalog))
+    machine = choice.resolve(catalog)
     listed = read_inventory(inventory, catalog.base) if inventory else {}
-    prefix = relative_to and relative_to.replace("\\", "/").rstrip("/") + "/"
-    result = export(_ALIASES.get(name, name), catalog, matcher, listed, prefix)
+    result = export(_ALIASES.get(name, name), catalog, machine, listed, relative_to)
     if output:
         write_atomically(output, result.text)
     if output_format == "json":
-        left_out = [
-            {"issue": line.rule.issue.id, "selector": line.text} for line in result.left_out
-        ]
-        print_json(
-            {
-                "text": result.text,
-                "exported": result.exported,
-                "left_out": left_out,
-                "notes": result.notes,
-            }
-        )
+        print_json(result.to_json())
     elif not output:
         print(result.text, end="")
     remedy = "" if inventory else "; --inventory would list its tests"
@@ -69,7 +58,5 @@ def command(
         for line in result.left_out
     )
     warn(result.notes)
-    inform(
-        f"Exported {count(result.exported, 'entry', 'entries')} for "
-        f"{matcher.machine.describe()}; {len(result.left_out)} left out"
-    )
+    exported = count(result.exported, "entry", "entries")
+    inform(f"Exported {exported} for {machine.describe()}; {len(result.left_out)} left out")

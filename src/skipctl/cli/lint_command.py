@@ -7,13 +7,10 @@ from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import layout
-from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import inspect_database
 from skipctl.features.lint import formats
-from skipctl.features.lint.base import database_at_base
 from skipctl.features.lint.findings import ERROR
-from skipctl.features.lint.fixes import repairs
-from skipctl.features.lint.review import Linter, Review
+from skipctl.features.lint.review import LintRequest, Review, lint
 from skipctl.support.text import count
 
 
@@ -43,16 +40,13 @@ def command(
       skipctl lint --base origin/main --inventory tests.txt.gz --format github
     """
     database = inspect_database(databases.folder())
-    earlier = database_at_base(database.folder, base) if base else None
-    listed = read_inventory(inventory, database.catalog.base) if inventory else {}
-    if fix and (changes := repairs(database, Linter(database, {}).review().findings)):
-        changes.apply()
-        inform(f"Repaired {count(len(changes.contents), 'file')}.")
-        database = inspect_database(database.folder)
-    chosen = [choice.resolve(database.catalog)] if choice.is_given else []
-    review = Linter(database, listed).review(
-        earlier, {choice.target or m.describe(): m for m in chosen}
-    )
+    machines = {}
+    if choice.is_given:
+        machine = choice.resolve(database.catalog)
+        machines[choice.target or machine.describe()] = machine
+    review = lint(database, LintRequest(base, inventory, fix, machines))
+    if review.repaired_files:
+        inform(f"Repaired {count(review.repaired_files, 'file')}.")
     _print(review, output_format, layout.repository_root(database.folder))
     return FINDINGS if any(strict or f.severity == ERROR for f in review.new_findings) else 0
 

@@ -1,14 +1,11 @@
-import os
-
 import click
 
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, print_table, say
-from skipctl.edit.changes import locked
+from skipctl.features.syncing import sync_database
 from skipctl.support.text import count
-from skipctl.trackers.state import Record, TrackerState
-from skipctl.trackers.sync import open_trackers, synchronize
+from skipctl.trackers.state import Record
 from skipctl.trackers.tracker import DEFAULT_TIMEOUT
 
 
@@ -33,25 +30,20 @@ def command(databases: options.Databases, timeout: float, output_format: str) ->
       skipctl sync
       JIRA_URL=https://jira.example.com skipctl sync --format json
     """
-    folder = databases.folder()
-    links = [link for issue in databases.catalog().issues for link in issue.links]
-    with locked(folder), open_trackers(os.environ, timeout) as trackers:
-        state, failures = synchronize(links, TrackerState.read(folder), trackers)
-        state.write(folder)
+    state, failures = sync_database(databases.folder(), timeout)
     if output_format == "json":
         print_json(state.model_dump())
     else:
-        if state.tickets:
-            rows = [
-                (r.url, r.state, r.resolution or "", _remark(r)) for r in state.tickets.values()
-            ]
+        records = state.tickets.values()
+        if rows := [(r.url, r.state, r.resolution or "", _remark(r)) for r in records]:
             print_table(("ticket", "state", "resolution", "remark"), rows)
-        stale = sum(record.stale for record in state.tickets.values())
-        say(f"{count(len(state.tickets), 'ticket')}, {stale} of them not reached")
+        say(f"{count(len(records), 'ticket')}, {sum(r.stale for r in records)} of them not reached")
     return FINDINGS if failures else 0
 
 
 def _remark(record: Record) -> str:
-    if record.stale:
-        return f"{'' if record.state == 'unknown' else 'last known state; '}{record.problem}"
-    return f"moved to {record.moved_to}" if record.moved_to else ""
+    if not record.stale:
+        return f"moved to {record.moved_to}" if record.moved_to else ""
+    if record.state == "unknown":
+        return str(record.problem)
+    return f"last known state; {record.problem}"

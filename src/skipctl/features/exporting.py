@@ -7,13 +7,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
 from skipctl.formats import triton
 from skipctl.formats.keywords import KEYWORD, FileTests, own_name
 from skipctl.formats.pytorch_disabled import VARIANTS_SUFFIX
+from skipctl.machine.facts import Machine
 from skipctl.model.links import tickets_of
 from skipctl.model.nodeid import NodeId, split_path
 from skipctl.rules.conditions import holds
@@ -23,6 +24,7 @@ from skipctl.rules.selectors import Selector, parse_selector
 from skipctl.support.text import count, one_line
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_CSV_HEADER = "test,action,issue,title,links,error,files,dtypes,params,except,env\n"
 
 
 class Line(NamedTuple):
@@ -47,13 +49,19 @@ class Export:
     left_out: list[Line] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def to_json(self) -> dict[str, Any]:
+        left_out = [{"issue": line.rule.issue.id, "selector": line.text} for line in self.left_out]
+        return {**vars(self), "left_out": left_out}
 
-def _lines(catalog: Catalog, matcher: Matcher, inventory: Inventory) -> Iterator[Line]:
+
+def _test_lines(matcher: Matcher, inventory: Inventory) -> Iterator[Line]:
     for text, test in inventory.items():
-        decision = matcher.decide(test)
-        if decision:
+        if decision := matcher.decide(test):
             yield Line(decision.rules[0], text, split_path(text)[0] or None, True)
-    for rule in () if inventory else filter(matcher.covers, catalog.rules):
+
+
+def _selector_lines(matcher: Matcher, catalog: Catalog) -> Iterator[Line]:
+    for rule in filter(matcher.covers, catalog.rules):
         has_exceptions = any(holds(condition, matcher.machine) for condition in rule.unless)
         for text in rule.tests:
             own_file = split_path(text)[0] if parse_selector(text).path else None
@@ -67,23 +75,26 @@ def _lines(catalog: Catalog, matcher: Matcher, inventory: Inventory) -> Iterator
 
 
 def export(
-    name: str, catalog: Catalog, matcher: Matcher, inventory: Inventory, prefix: str
+    name: str, catalog: Catalog, machine: Machine, inventory: Inventory, relative_to: str = ""
 ) -> Export:
-    lines = list(_lines(catalog, matcher, inventory))
+    matcher = catalog.matcher(machine)
+    prefix = relative_to and relative_to.replace("\\", "/").rstrip("/") + "/"
+    lines = list(
+        _test_lines(matcher, inventory) if inventory else _selector_lines(matcher, catalog)
+    )
     if name == "csv":
         return _csv(lines, matcher, has_ids=bool(inventory))
     actions = Counter(line.rule.action for line in lines)
     hidden = [line for line in lines if line.rule.action != "workaround"]
     if name == "xpu-ops":
         result = _skip_dict(hidden, inventory, prefix)
+    elif name == "triton":
+        result = _pytest_skip(hidden, prefix)
     else:
-        result = _pytest_skip(hidden, prefix) if name == "triton" else _disabled_tests(hidden)
+        result = _disabled_tests(hidden)
     if weakened := actions["xfail"] + actions["flaky"]:
-        result.notes.append(
-            f"this format can only skip, so "
-            f"{count(weakened, 'xfail or flaky entry', 'xfail or flaky entries')} will no "
-            f"longer run"
-        )
+        entries = count(weakened, "xfail or flaky entry", "xfail or flaky entries")
+        result.notes.append(f"this format can only skip, so {entries} will no longer run")
     if actions["workaround"]:
         result.notes.append(
             f"this format cannot set variables: "
@@ -97,9 +108,8 @@ def _spell(
 ) -> tuple[Export, list[tuple[Line, str]]]:
     spelled = [(line, spelling(line) if line.is_plain else None) for line in lines]
     kept = [(line, text) for line, text in spelled if text is not None]
-    return Export(
-        exported=len(kept), left_out=[line for line, text in spelled if text is None]
-    ), kept
+    left_out = [line for line, text in spelled if text is None]
+    return Export(exported=len(kept), left_out=left_out), kept
 
 
 def _comments(rule: Rule) -> list[str]:
@@ -151,9 +161,8 @@ def _skip_dict(lines: Sequence[Line], inventory: Inventory, prefix: str) -> Expo
         out.append(f"    {json.dumps(file.removeprefix(prefix))}: (")
         previous = None
         for keyword, rule in sorted(keywords.items(), key=lambda item: item[1].issue.id):
-            out += [
-                f"        {comment}" for comment in _comments(rule) if rule.issue is not previous
-            ]
+            if rule.issue is not previous:
+                out += [f"        {comment}" for comment in _comments(rule)]
             out.append(f"        {json.dumps(keyword)},")
             previous = rule.issue
         out.append("    ),")
@@ -217,21 +226,6 @@ def _disabled_tests(lines: Sequence[Line]) -> Export:
 def _csv(lines: Sequence[Line], matcher: Matcher, *, has_ids: bool) -> Export:
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(
-        [
-            "test",
-            "action",
-            "issue",
-            "title",
-            "links",
-            "error",
-            "files",
-            "dtypes",
-            "params",
-            "except",
-            "env",
-        ]
-    )
     rows = dict.fromkeys((line.rule, line.text) for line in lines)
     for rule, text in rows:
         exempt = rule.exempted(matcher.machine)
@@ -243,4 +237,4 @@ def _csv(lines: Sequence[Line], matcher: Matcher, *, has_ids: bool) -> Export:
         writer.writerow(
             f"'{one_line(cell)}" if _FORMULA.match(cell) else one_line(cell) for cell in cells
         )
-    return Export(stream.getvalue(), len(rows))
+    return Export(_CSV_HEADER + stream.getvalue(), len(rows))

@@ -4,12 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from skipctl.database.inventory import Inventory
-from skipctl.database.loading import Database, Document
+from skipctl.database.inventory import Inventory, read_inventory
+from skipctl.database.loading import Database, Document, inspect_database
 from skipctl.database.sources import SourceTree
+from skipctl.features.lint.base import database_at_base
 from skipctl.features.lint.editor import check_as_editor
 from skipctl.features.lint.findings import ERROR, KINDS, Finding, finding_at
+from skipctl.features.lint.fixes import repairs
 from skipctl.features.lint.impact import Comparison, Impact
 from skipctl.features.lint.rules import check_rules
 from skipctl.features.lint.selectors import Names, check_against_inventory, check_against_sources
@@ -26,10 +29,34 @@ class Review:
     findings: list[Finding]
     impact: list[Impact] = field(default_factory=list)
     has_inventory: bool = False
+    repaired_files: int = 0
 
     @property
     def new_findings(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.is_new]
+
+
+@dataclass(frozen=True)
+class LintRequest:
+    base: str | None
+    inventory: Path | None
+    fix: bool
+    machines: Mapping[str, Machine]
+    """Where to show a change's impact; with none, on the configured targets."""
+
+
+def lint(database: Database, request: LintRequest) -> Review:
+    # Both are read first, so that bad input stops the command before it repairs anything.
+    base = database_at_base(database.folder, request.base) if request.base else None
+    tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
+    repaired_files = 0
+    if request.fix and (changes := repairs(database, Linter(database, {}).review().findings)):
+        changes.apply()
+        repaired_files = len(changes.contents)
+        database = inspect_database(database.folder)
+    review = Linter(database, tests).review(base, request.machines)
+    review.repaired_files = repaired_files
+    return review
 
 
 def _invalid(problem: SkipctlError) -> Finding:

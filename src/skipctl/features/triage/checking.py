@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skipctl.database.inventory import Inventory
+from skipctl.database.compiled import Catalog
+from skipctl.database.inventory import Inventory, read_inventory
 from skipctl.features.triage.locating import Located, Locator
+from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
 from skipctl.results.sources import open_source, result_files
@@ -18,6 +20,7 @@ from skipctl.support.text import count
 
 # A test with several outcomes counts under the first of these that it has.
 CATEGORIES = ("new", "changed", "ambiguous", "known", "now_passing")
+FAILING_CATEGORIES = ("new", "changed", "ambiguous")
 _HEADLINE_CHARACTERS = 300
 
 
@@ -40,27 +43,24 @@ class Expected:
 
     def saw(self, located: Located) -> None:
         test = located.test
-        for name in self._waiting if not test.names else [test.qualified_name]:
+        # A result for a whole file accounts for every test in it.
+        for name in [test.qualified_name] if test.names else self._waiting:
             waiting = self._waiting.get(name, [])
-            same = [entry for entry in waiting if entry[1].path == test.path]
-            paths = [
-                (entry, entry[0].partition("::")[0].replace("\\", "/"))
-                for entry in waiting
-                if not same
-            ]
-            shown = located.place.shown
-            alike = [
-                e
-                for e, path in paths
-                if not shown or f"/{path}".endswith(f"/{shown}") or f"/{shown}".endswith(f"/{path}")
-            ]
-            for entry in same or (
-                alike if len(alike) == 1 and not located.place.is_certain else ()
-            ):
+            seen = [entry for entry in waiting if entry[1].path == test.path]
+            if not seen and not located.place.is_certain:
+                alike = [entry for entry in waiting if _may_be_in(entry[0], located.place.shown)]
+                if len(alike) == 1:
+                    seen = alike
+            for entry in seen:
                 waiting.remove(entry)
 
     def missing(self) -> Iterator[tuple[str, NodeId]]:
         return (entry for entries in self._waiting.values() for entry in entries)
+
+
+def _may_be_in(test_id: str, file: str) -> bool:
+    own = test_id.partition("::")[0].replace("\\", "/")
+    return not file or f"/{own}".endswith(f"/{file}") or f"/{file}".endswith(f"/{own}")
 
 
 @dataclass
@@ -117,20 +117,16 @@ class Check:
         if outcome.is_failure:
             self._record(located.id, self.sort_failure(outcome, located))
         elif decision and outcome.status is Status.XFAILED and decision.expects_failure:
-            self._record(
-                located.id, ClassifiedOutcome("known", Status.FAILED, "", decision.issue_ids)
-            )
+            known = ClassifiedOutcome("known", Status.FAILED, "", decision.issue_ids)
+            self._record(located.id, known)
         elif decision and outcome.status is not Status.SKIPPED:
             # A failed attempt before a rerun looks like a pass, so a second case voids the first.
-            rules = decision.deciding_rules
-            is_news = decision.action != "workaround" and not any(
-                rule.is_flaky_or_intermittent for rule in rules
+            may_pass = decision.action == "workaround" or any(
+                rule.is_flaky_or_intermittent for rule in decision.deciding_rules
             )
-            if is_news and outcome.status is Status.PASSED and located.id not in seen:
-                self._record(
-                    located.id,
-                    ClassifiedOutcome("now_passing", Status.PASSED, "", decision.issue_ids),
-                )
+            if not may_pass and outcome.status is Status.PASSED and located.id not in seen:
+                passing = ClassifiedOutcome("now_passing", Status.PASSED, "", decision.issue_ids)
+                self._record(located.id, passing)
             elif located.id in self.tests and self.tests[located.id].category == "now_passing":
                 del self.tests[located.id]
             seen.add(located.id)
@@ -142,15 +138,14 @@ class Check:
         decision = self._decide(test)
         if decision is None or decision.action == "workaround":
             return "new", decision.issue_ids if decision else ()
-        charged = [rule.issue.id for rule in rules_expecting(outcome, decision)]
-        return ("known", sorted(set(charged))) if charged else ("changed", decision.issue_ids)
+        issues = {rule.issue.id for rule in rules_expecting(outcome, decision)}
+        return ("known", sorted(issues)) if issues else ("changed", decision.issue_ids)
 
     def sort_failure(self, outcome: Outcome, located: Located) -> ClassifiedOutcome:
         category, issues = self._judge(outcome, located.test)
         line = headline(outcome.error)[:_HEADLINE_CHARACTERS]
-        result = ClassifiedOutcome(
-            category, outcome.status, self._errors.setdefault(line, line), issues
-        )
+        line = self._errors.setdefault(line, line)  # one copy, however many tests share it
+        result = ClassifiedOutcome(category, outcome.status, line, issues)
         others = (self._judge(outcome, test) for test in self.locator.completions(located))
         differing = next(
             (o for o in others if o[0] != category and "known" in (o[0], category)), None
@@ -161,19 +156,15 @@ class Check:
                 "its path is shorter than a rule's; give --root, the folder that it starts from"
             )
         elif category == "changed" and outcome.is_error_partial:
-            result.category, result.note = (
-                "ambiguous",
-                "the log has too little of its error; keep the tracebacks",
-            )
+            result.category = "ambiguous"
+            result.note = "the log has too little of its error; keep the tracebacks"
         elif category == "new" and issues:
             result.note = "it has a workaround, with which it must pass (see `skipctl env`)"
         return result
 
     def _record(self, test: str, result: ClassifiedOutcome) -> None:
-        earlier = self.tests.get(test)
-        if earlier is None or CATEGORIES.index(result.category) < CATEGORIES.index(
-            earlier.category
-        ):
+        earlier = self.tests.setdefault(test, result)
+        if CATEGORIES.index(result.category) < CATEGORIES.index(earlier.category):
             self.tests[test] = result
 
     def ids(self, category: str) -> list[str]:
@@ -181,29 +172,51 @@ class Check:
 
     def by_cause(self, category: str) -> list[list[str]]:
         """Group a category's tests, the largest group first."""
-        groups = defaultdict(list)
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for test in self.ids(category):
             result = self.tests[test]
-            is_explained = category in ("known", "now_passing")
-            groups[
-                tuple(result.issues) if is_explained else (cause_of(result.error), result.note)
-            ].append(test)
+            if category in FAILING_CATEGORIES:
+                groups[cause_of(result.error), result.note].append(test)
+            else:
+                groups[tuple(result.issues)].append(test)
         return sorted(groups.values(), key=len, reverse=True)
 
     def vanished(self) -> list[str]:
         """A test that a rule skips may be deselected, so it is not missed."""
-        missing = self.expected.missing() if self.expected and not self.unnamed else ()
-        return [
-            text
-            for text, test in missing
-            if not ((d := self.matcher.decide(test)) and d.action == "skip")
-        ]
+        if not self.expected or self.unnamed:
+            return []
+        decisions = ((text, self.matcher.decide(test)) for text, test in self.expected.missing())
+        return [text for text, decision in decisions if not decision or decision.action != "skip"]
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.problems or any(map(self.ids, FAILING_CATEGORIES)) or self.vanished())
 
 
-def tests_of_run(paths: Iterable[Path], locator: Locator) -> Iterator[tuple[str, NodeId]]:
+@dataclass(frozen=True)
+class CheckRequest:
+    results: Sequence[Path]
+    machine: Machine
+    root: Path | None = None
+    inventory: Path | None = None
+    earlier: Sequence[Path] = ()
+
+
+def check_results(catalog: Catalog, request: CheckRequest) -> Check:
+    check = Check(catalog.matcher(request.machine), Locator(catalog, request.root))
+    if request.inventory:
+        check.inventory = read_inventory(request.inventory, catalog.base)
+    if request.inventory or request.earlier:
+        earlier = _tests_of_run(request.earlier, check.locator)
+        check.expected = Expected([*check.inventory.items(), *earlier])
+    check.read(request.results)
+    return check
+
+
+def _tests_of_run(paths: Iterable[Path], locator: Locator) -> Iterator[tuple[str, NodeId]]:
     for path, _ in result_files(paths):
         with open_source(path) as source:
-            located = (
-                locator.locate(event) for event in source.events() if isinstance(event, Outcome)
-            )
-            yield from ((entry.id, entry.test) for entry in located if entry.test.names)
+            outcomes = (event for event in source.events() if isinstance(event, Outcome))
+            for located in map(locator.locate, outcomes):
+                if located.test.names:
+                    yield located.id, located.test

@@ -1,8 +1,9 @@
-"""A check's result, for people."""
+"""A check's result as text, Markdown or JSON."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from skipctl.features.triage.checking import CATEGORIES, Check
+from skipctl.features.triage.checking import CATEGORIES, FAILING_CATEGORIES, Check
 from skipctl.support.text import count, markdown, markdown_code
 
 _TESTS_SHOWN = 10
@@ -25,15 +26,10 @@ def _sections(check: Check) -> Iterator[tuple[str, list[Group]]]:
         groups = []
         for tests in check.by_cause(category):
             first = check.tests[tests[0]]
-            parts = [
-                first.error if category != "known" else "",
-                ", ".join(first.issues),
-                first.note,
-            ]
+            is_known = category == "known"  # they need no action, so their issues say enough
+            parts = ["" if is_known else first.error, ", ".join(first.issues), first.note]
             label = " | ".join(filter(None, parts)) or "no error shown"
-            groups.append(
-                (f"{count(len(tests), 'test')}: {label}", [] if category == "known" else tests)
-            )
+            groups.append((f"{count(len(tests), 'test')}: {label}", [] if is_known else tests))
         if groups:
             yield _HEADINGS[category], groups
     if vanished := check.vanished():
@@ -66,6 +62,21 @@ def _render(
 
 def as_lines(check: Check) -> Iterator[str]:
     return _render(check, "{}:".format, "  {}".format, "    {}".format)
+
+
+def as_json(check: Check) -> dict[str, Any]:
+    causes = [
+        {"category": category, "error": check.tests[tests[0]].error, "tests": tests}
+        for category in FAILING_CATEGORIES
+        for tests in check.by_cause(category)
+    ]
+    return {
+        **{category: check.ids(category) for category in CATEGORIES},
+        "vanished": check.vanished(),
+        "problems": check.problems,
+        "causes": causes,
+        "results": check.total,
+    }
 
 
 def as_markdown(check: Check) -> str:
