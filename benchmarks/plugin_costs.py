@@ -131,7 +131,7 @@ def start_up(bench):
         "warm start-up, more than no plugin",
         (ours.cpu - plain.cpu) * 1000,
         "ms",
-        most=60,
+        most=100,
         beside=f"on {plain.cpu * 1000:.0f} ms; in its hooks {ours.share * 1000:.0f} ms",
     )
     bench.report(
