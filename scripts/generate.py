@@ -1,8 +1,12 @@
-"""Write what is generated from the code: schema/, and the marked tables in docs/."""
+"""Write what is generated from the code: schema/, and the docs' marked parts and command output."""
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from reference import commands, plugin_options, table
+from transcripts import with_real_output
 
 from skipctl.database.schema import json_schema
 from skipctl.features.lint.findings import KINDS
@@ -11,10 +15,6 @@ from skipctl.model.dtypes import DTYPES, SPELLINGS
 from skipctl.support import limits
 
 ROOT = Path(__file__).parents[1]
-
-
-def table(headings, rows):
-    return "".join(f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows))
 
 
 def platforms():
@@ -40,10 +40,10 @@ def dtypes():
 
 
 def findings():
-    rows = [
-        (f"`{code}`", kind.severity, kind.meaning, kind.remedy + " `--fix` can." * kind.is_fixable)
-        for code, kind in KINDS.items()
-    ]
+    rows = []
+    for code, kind in KINDS.items():
+        remedy = f"{kind.remedy} `--fix` does this." if kind.is_fixable else kind.remedy
+        rows.append((f"`{code}`", kind.severity, kind.meaning, remedy))
     return table(("finding", "severity", "meaning", "remedy"), rows)
 
 
@@ -69,19 +69,30 @@ def stated_limits():
     return table(("input", "limit"), rows)
 
 
+MAKERS = {
+    maker.__name__: maker
+    for maker in (platforms, dtypes, findings, stated_limits, commands, plugin_options)
+}
+
+
+def page(path):
+    text = re.sub(
+        r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+        lambda found: found[1] + MAKERS[found[2]]() + found[3],
+        path.read_text(encoding="utf-8"),
+    )
+    return with_real_output(text, path.relative_to(ROOT))
+
+
 def generated():
     """Return each file's right content."""
     files = {
         ROOT / f"schema/{kind}.schema.json": json.dumps(json_schema(kind), indent=2) + "\n"
         for kind in ("issue", "config")
     }
-    makers = {maker.__name__: maker for maker in (platforms, dtypes, findings, stated_limits)}
-    for path in (ROOT / "docs").glob("*.md"):
-        files[path] = re.sub(
-            r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
-            lambda found: found[1] + makers[found[2]]() + found[3],
-            path.read_text(encoding="utf-8"),
-        )
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    with ThreadPoolExecutor(4) as pool:
+        files.update(zip(pages, pool.map(page, pages), strict=True))
     return files
 
 

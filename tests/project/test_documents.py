@@ -1,15 +1,18 @@
 """The docs, the schema and the shipped YAML say what the code does."""
 
+import difflib
 import importlib
 import json
 import re
 import runpy
 import shlex
+import sys
 
 import click
 import jsonschema
 import pydantic
 import pytest
+from packaging.version import Version
 from ruamel.yaml import YAML
 
 from skipctl.cli import COMMANDS
@@ -28,6 +31,9 @@ PAGES = [
 DATABASES = [REPOSITORY / "skiplists", *REPOSITORY.glob("examples/*/skiplists")]
 
 
+needs_sh = pytest.mark.skipif(sys.platform == "win32", reason="the docs' examples run in sh")
+
+
 def blocks(language):
     return [
         text
@@ -40,16 +46,36 @@ def command_named(name):
     return importlib.import_module(f"skipctl.cli.{name}_command").command
 
 
-def test_generated_files_are_current():
-    is_old_pydantic = tuple(map(int, pydantic.VERSION.split(".")[:2])) < (
-        2,
-        11,
-    )  # it words schemas differently
-    for path, content in runpy.run_path(str(REPOSITORY / "scripts/generate.py"))[
-        "generated"
-    ]().items():
-        if not (is_old_pydantic and path.suffix == ".json"):
-            assert path.read_text(encoding="utf-8") == content, "run `make generate`"
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "scripts")
+    return lambda name: runpy.run_path(str(REPOSITORY / f"scripts/{name}.py"))
+
+
+@needs_sh
+def test_generated_files_are_current(script):
+    # The oldest pydantic and click word schemas and usage lines differently.
+    has_old_libraries = Version(pydantic.VERSION) < Version("2.11")
+    drift = []
+    for path, content in script("generate")["generated"]().items():
+        if has_old_libraries and (path.suffix == ".json" or path.name == "commands.md"):
+            continue
+        committed = path.read_text(encoding="utf-8").splitlines()
+        drift += difflib.unified_diff(
+            committed, content.splitlines(), str(path), "generated", lineterm=""
+        )
+    if drift:
+        pytest.fail("\n".join(["Out of date; run `make generate`.", *drift]), pytrace=False)
+
+
+@needs_sh
+def test_an_example_gets_its_real_output(script):
+    refresh = script("transcripts")["with_real_output"]
+    page = "<!-- setup: echo took 1.5s > a -->\n```console\n$ cat a; pwd; false\n{}```\n"
+    real = "took Ns\n/path/to/project\n[exit status 1]\n"
+    assert refresh(page.format("stale\n"), "a.md") == page.format(real)
+    with pytest.raises(SystemExit, match=r"a\.md: `exit 2` exited 2"):
+        refresh("```console\n$ exit 2\n```\n", "a.md")
 
 
 @pytest.mark.parametrize("folder", DATABASES, ids=lambda folder: folder.parent.name)
@@ -91,13 +117,15 @@ def test_commands_in_the_docs_and_in_help_parse():
             pytest.fail(f"skipctl {line}: {error}")
 
 
-def test_the_plugins_options_in_the_docs_exist(project):
+def test_the_plugins_options_in_the_docs_exist():
+    reference = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8")
+    generated = reference.partition("<!-- generated: plugin_options -->")[2]
     named = {
         option
         for page in PAGES
         for option in re.findall(r"--skipctl-\w+", page.read_text(encoding="utf-8"))
     }
-    assert named == set(re.findall(r"--skipctl-\w+", project.pytest("--help").stdout))
+    assert named == set(re.findall(r"--skipctl-\w+", generated))
 
 
 def test_links_between_pages():
