@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint generate benchmark
+.PHONY: demo test lint generate benchmark install
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo/run.py
@@ -24,11 +24,18 @@ generate: $(VENV)/.installed
 benchmark: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/run.py
 
-$(VENV)/.installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-%: $(VENV)/.installed
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	touch $@ $(VENV)/.installed
+
+# Both extras in one run of pip.
+install: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[test,dev]"
+	touch $(VENV)/.installed $(VENV)/.installed-test $(VENV)/.installed-dev

@@ -86,7 +86,8 @@ def test_a_read_only_folder(project):
 
 @posix_only
 def test_a_closed_pipe(project):
-    project.write("ids.txt", "\n".join(f"a.py::test_{n}" for n in range(20_000)))
+    # The output is several times what a pipe can buffer.
+    project.write("ids.txt", "\n".join(f"a.py::test_{n}" for n in range(4_000)))
     assert (
         project.run(
             "sh", "-c", f"{SKIPCTL} explain --inventory ids.txt --format json | head -1"

@@ -44,6 +44,7 @@ def suite(project):
 
 @pytest.mark.parametrize("extra", [[], XDIST, ["-p", "pytest_rerunfailures", "--reruns", "2"]])
 def test_the_four_actions(suite, extra):
+    suite.warms_cache = False  # the other tests run on rules that were read from the cache
     done = suite.pytest(*extra)
     assert counts(done) == {"passed": 3, "skipped": 1, "xfailed": 4, "xpassed": 1}
     assert "crash: About crash (https://x.example/1)" in done.stdout

@@ -9,6 +9,7 @@ HEAVY = "{'pydantic', 'ruamel.yaml', 'rich', 'git', 'jsonschema', 'httpx', 'sqla
 
 @pytest.fixture
 def suite(project):
+    project.warms_cache = False
     project.write("test_a.py", "def test_bad(): 1 / 0\ndef test_worse(): 1 / 0")
     project.issue("a", {"action": "skip", "when": {"platform": "cpu"}, "tests": "test_*"})
     return project
@@ -45,10 +46,18 @@ def test_an_invalid_database_stops_the_run(suite):
 def test_the_cache_is_never_stale_and_never_fatal(suite, tmp_path):
     suite.pytest()
     (entry,) = (tmp_path / "cache").iterdir()
-    for damaged in (b"", entry.read_bytes()[:-9], entry.read_bytes().replace(b"skip", b"pass")):
+    sound = entry.read_bytes()
+
+    def action(**options):
+        """`explain` shares the plugin's cache, and needs no new process."""
+        result = suite.json("explain", "--platform", "cpu", "test_a.py::test_bad", **options)
+        return result["tests"][0]["action"]
+
+    for damaged in (b"", sound[:-9], sound.replace(b"skip", b"pass")):
         entry.write_bytes(damaged)
-        suite.pytest()
-    suite.pytest(env={"SKIPCTL_CACHE_DIR": str(entry / "not-a-folder")})
+        assert action() == "skip"
+        assert entry.read_bytes() != damaged
+    assert action(env={"SKIPCTL_CACHE_DIR": str(entry / "not-a-folder")}) == "skip"
     path = suite.db / "a.yaml"
     before = path.stat()
     path.write_text(path.read_text().replace("cpu", "pvc"))

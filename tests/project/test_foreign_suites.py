@@ -6,6 +6,11 @@ from pathlib import Path
 
 import pytest
 
+SUITES = {
+    "numpy": (["fft/tests", "polynomial/tests/test_polyutils.py"], "test_trimseq"),
+    "jsonschema": (["tests/test_utils.py", "tests/test_types.py"], "test_equal_lists"),
+}
+
 
 def outcomes(project, paths, **options):
     project.pytest(
@@ -20,21 +25,16 @@ def outcomes(project, paths, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("package", "files", "name"),
-    [
-        ("numpy", ["fft/tests", "polynomial/tests/test_polyutils.py"], "test_trimseq"),
-        ("jsonschema", ["tests/test_utils.py", "tests/test_types.py"], "test_equal_lists"),
-    ],
-)
-def test_only_the_named_tests_differ(project, package, files, name):
-    found = importlib.util.find_spec(package) or pytest.skip(f"needs {package}")
-    paths = [Path(found.origin).parent / file for file in files]
+def test_only_the_named_tests_differ(project):
+    paths, names = [], []
+    for package, (files, name) in SUITES.items():
+        if found := importlib.util.find_spec(package):  # NumPy is optional
+            paths += [Path(found.origin).parent / file for file in files]
+            names.append(name)
     plain = outcomes(project, paths, db=False)
-    assert len(plain) > 30
+    assert len(plain) > 30 * len(names)
     assert outcomes(project, paths) == plain
-    project.issue("a", {"action": "skip", "tests": name})
+    project.issue("a", {"action": "skip", "tests": names})
     ruled = outcomes(project, paths)
-    differing = {key[1] for key in plain if plain[key] != ruled[key]}
-    assert differing == {name}
-    assert project.verdicts("--repeat", "1", "--", *paths) == {name: "fixed"}
+    assert {key[1] for key in plain if plain[key] != ruled[key]} == set(names)
+    assert project.verdicts("--repeat", "1", "--", *paths) == dict.fromkeys(names, "fixed")

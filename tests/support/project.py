@@ -1,5 +1,6 @@
 """A throwaway project in which tests run the real commands."""
 
+import contextlib
 import io
 import json
 import os
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from skipctl import cli
+from skipctl.database.cache import open_catalog
+from skipctl.support.errors import SkipctlError
 
 REPOSITORY = Path(__file__).parents[2]
 _INHERITED = ("SKIPCTL_", "PYTEST_", "GITHUB_", "GH_", "JIRA_", "ZE_", "GIT_", "ONEAPI_")
@@ -59,6 +62,7 @@ class Project:
             **{f"GIT_{who}_EMAIL": "tests@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }
         self._at_start = dict(self.environment)
+        self.warms_cache = True
         self.write("pytest.ini", "[pytest]\n")
 
     def write(self, name, content):
@@ -146,7 +150,15 @@ class Project:
 
     def pytest(self, *arguments, db=True, **options):
         switch = [f"--skipctl-db={self.db}"] if db else []
+        if db and self.warms_cache:
+            self._warm_cache()
         return self.run(sys.executable, "-m", "pytest", "-ra", *switch, *arguments, **options)
+
+    def _warm_cache(self):
+        """Compile the database here, which saves pytest's process from importing pydantic."""
+        with pytest.MonkeyPatch.context() as patch, contextlib.suppress(SkipctlError):
+            patch.setenv("SKIPCTL_CACHE_DIR", self.environment["SKIPCTL_CACHE_DIR"])
+            open_catalog([self.db])
 
     def git(self, *arguments, **options):
         return self.run("git", *arguments, **options).stdout.strip()
