@@ -2,4 +2,4 @@ version: 1
 targets:
   bmg-linux: {platform: bmg, os: linux}
   pvc-linux: {platform: pvc, os: linux}
-verify: {paths: tests, repeat: 2}
+verify: {paths: tests, repeat: 1}
