@@ -154,3 +154,30 @@ def test_fix_makes_the_safe_repairs_only(project):
         when="{platform: '0xe20b', os: linux}",
     )
     assert project.read("skiplists/0.yaml") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "has_general_remedy"),
+    [
+        (issue(tests="test_dad"), False),
+        (issue(tests="zzz"), True),
+        (issue(tests="'re:zzz(y)?'"), True),
+        (issue(tests="['re:test_add(y)?', 're:test_add(y)?']"), True),
+        (issue(more="# skipctl: ignore[no-lnik]"), False),
+        (issue(more="# skipctl: ignore[zzz]"), True),
+        (issue(action="skpi"), False),
+    ],
+)
+def test_a_specific_remedy_replaces_the_general_one(project, text, has_general_remedy):
+    (finding,) = lint(project, [text])
+    assert finding.text.endswith(finding.remedy) == has_general_remedy
+
+
+def test_a_broken_file_is_no_new_finding_when_its_lines_move(project):
+    def broken(above):
+        return inspect_database(
+            project.db, {"a.yaml": issue(more=above + "kind: bug\n" * 2).encode()}
+        )
+
+    (finding,) = Linter(broken("\n\n"), {}).review(broken("")).findings
+    assert (finding.code, finding.is_new) == ("invalid-file", False)

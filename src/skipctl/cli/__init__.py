@@ -6,6 +6,7 @@ import click
 
 from skipctl import __version__
 from skipctl.cli.handler import run_guarded
+from skipctl.support.errors import unknown_word
 
 COMMANDS = {
     "init": "Start a database.",
@@ -33,8 +34,6 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            from skipctl.support.errors import unknown_word
-
             raise click.UsageError(unknown_word("command", cmd_name, COMMANDS), ctx)
         command: click.Command = importlib.import_module(f"skipctl.cli.{cmd_name}_command").command
         return command

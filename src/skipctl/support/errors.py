@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 _PROBLEMS_SHOWN = 20
+_CHOICES_SHOWN = 20
 
 
 class SkipctlError(Exception):
@@ -66,4 +67,6 @@ def unknown_word(kind: str, word: str, choices: Iterable[str]) -> str:
         return f"{problem}; did you mean {guess!r}?"
     if not known:
         return f"{problem}; there is none to choose from"
-    return f"{problem}; use one of: {', '.join(known[:20])}{', ...' * (len(known) > 20)}"
+    if len(known) > _CHOICES_SHOWN:
+        known[_CHOICES_SHOWN:] = ["..."]
+    return f"{problem}; use one of: {', '.join(known)}"

@@ -17,6 +17,11 @@ from skipctl.features.lint.findings import Finding, finding_at
 from skipctl.machine.facts import canonical_os
 from skipctl.model.dtypes import canonical_dtype
 
+
+def _canonical_flag(word: str) -> str:
+    return "true" if word.lower() in ("true", "yes") else "false"
+
+
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _USUAL_SPELLING: dict[str, Callable[[str], str]] = {
     "action": str.lower,
@@ -25,9 +30,8 @@ _USUAL_SPELLING: dict[str, Callable[[str], str]] = {
     "dtypes": canonical_dtype,
     "opened": parse_date,
     "expires": parse_date,
-    **dict.fromkeys(
-        ("fp64", "intermittent"), lambda word: str(word.lower() in ("true", "yes")).lower()
-    ),
+    "fp64": _canonical_flag,
+    "intermittent": _canonical_flag,
     "version": lambda _: "1",
 }
 _NUMBERS = {
@@ -43,7 +47,8 @@ _NUMBERS = {
 
 @functools.cache
 def _validator(kind: str) -> Draft7Validator:
-    return Draft7Validator(_inlined(schema := json_schema(kind), schema.get("$defs", {})))
+    schema = json_schema(kind)
+    return Draft7Validator(_inlined(schema, schema.get("$defs", {})))
 
 
 def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:

@@ -110,6 +110,8 @@ class Finding:
     replacement: str | None = None
     """YAML that `--fix` may put in the node's place; empty to remove the node."""
     is_new: bool = True
+    has_own_remedy: bool = False
+    """The message says what to do, so the general remedy for its code is not shown."""
 
     @property
     def severity(self) -> str:
@@ -118,6 +120,15 @@ class Finding:
     @property
     def remedy(self) -> str:
         return KINDS[self.code].remedy
+
+    @property
+    def text(self) -> str:
+        return self.message if self.has_own_remedy else f"{self.message}. {self.remedy}"
+
+    def suggest(self, guess: str | None) -> None:
+        if guess:
+            self.message += f"; did you mean {guess}?"
+            self.has_own_remedy = True
 
 
 def finding_at(
@@ -128,6 +139,5 @@ def finding_at(
     subject: str = "",
     replacement: str | None = None,
 ) -> Finding:
-    return Finding(
-        code, str(document.path), node.line, node.column, message, subject, node, replacement
-    )
+    file = str(document.path)
+    return Finding(code, file, node.line, node.column, message, subject, node, replacement)

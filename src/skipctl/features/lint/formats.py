@@ -20,6 +20,9 @@ _LISTED = 20
 _SUMMARY_FINDINGS = 300
 _SUMMARY_CHARACTERS = 250_000  # GitHub drops a summary of over 1 MiB
 _CHANGES = {"hidden": "newly hidden", "restored": "restored", "weakened": "weakened"}
+_NO_IMPACT = "No impact: the same tests are hidden on every target."
+# In a SARIF message, brackets make a link and braces a placeholder.
+_SARIF_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def tally(review: Review) -> str:
@@ -34,25 +37,20 @@ def _grouped(review: Review) -> Iterator[tuple[str, Impact]]:
     """Targets with the same impact are shown once."""
     groups: dict[str, list[Impact]] = {}
     for impact in review.impact:
-        if impact.hidden or impact.restored or impact.weakened:
-            groups.setdefault(repr((impact.hidden, impact.restored, impact.weakened)), []).append(
-                impact
-            )
+        changes = impact.hidden, impact.restored, impact.weakened
+        if any(changes):
+            groups.setdefault(repr(changes), []).append(impact)
     for impacts in groups.values():
         yield "; ".join(impact.target for impact in impacts), impacts[0]
 
 
 def _sections(review: Review, impact: Impact) -> Iterator[tuple[str, list[str], int]]:
+    """Yield a heading, the items to show, and the number left out."""
+    noun, extent = ("test", "") if review.has_inventory else ("selector", ", wholly or in part")
     for key, words in _CHANGES.items():
         if items := getattr(impact, key):
-            noun, extent = (
-                ("test", "") if review.has_inventory else ("selector", ", wholly or in part")
-            )
-            yield (
-                f"{count(len(items), noun)} {words}{extent}",
-                items[:_LISTED],
-                max(len(items) - _LISTED, 0),
-            )
+            heading = f"{count(len(items), noun)} {words}{extent}"
+            yield heading, items[:_LISTED], len(items[_LISTED:])
 
 
 def _impact_lines(review: Review) -> Iterator[str]:
@@ -65,17 +63,16 @@ def _impact_lines(review: Review) -> Iterator[str]:
             if more:
                 yield f"    ... and {more:,} more (--format json has all)"
     if review.impact and not groups:
-        yield "No impact: the same tests are hidden on every target."
+        yield _NO_IMPACT
 
 
-def _sentence(finding: Finding) -> str:
-    has_own_remedy = finding.code == "invalid-file" or finding.message.endswith("?")
-    return finding.message if has_own_remedy else f"{finding.message}. {finding.remedy}"
+def _errors_first(review: Review) -> list[Finding]:
+    return sorted(review.new_findings, key=lambda finding: finding.severity != ERROR)
 
 
 def as_lines(review: Review) -> list[str]:
     findings = (
-        f"{display_path(f.file)}:{f.line}:{f.column}: {f.severity}: {_sentence(f)} [{f.code}]"
+        f"{display_path(f.file)}:{f.line}:{f.column}: {f.severity}: {f.text} [{f.code}]"
         for f in review.new_findings
     )
     return [*findings, *_impact_lines(review), tally(review)]
@@ -112,8 +109,8 @@ def as_annotations(review: Review, root: Path) -> str:
     lines = [
         f"::{f.severity} "
         f"file={_command_text(_from_root(f.file, root), is_property=True)},line={f.line},"
-        f"col={f.column},title=skipctl {f.code}::{_command_text(_sentence(f))}"
-        for f in sorted(review.new_findings, key=lambda finding: finding.severity != ERROR)
+        f"col={f.column},title=skipctl {f.code}::{_command_text(f.text)}"
+        for f in _errors_first(review)
     ]
     return "\n".join([*lines, *map(one_line, _impact_lines(review)), tally(review)])
 
@@ -125,24 +122,17 @@ def as_markdown(review: Review, root: Path) -> str:
         lines += ["", f"### On {markdown(targets)}"]
         for heading, items, more in _sections(review, impact):
             lines += ["", f"**{heading}**", "", *(f"- {markdown_code(item)}" for item in items)]
-            lines += [f"- and {more:,} more"] if more else []
+            if more:
+                lines.append(f"- and {more:,} more")
     if review.impact and not groups:
-        lines += ["", "No impact: the same tests are hidden on every target."]
+        lines += ["", _NO_IMPACT]
     if review.new_findings:
         lines += ["", "| severity | where | finding | message |", "| --- | --- | --- | --- |"]
-        lines += [
-            f"| {f.severity} | {markdown(_from_root(f.file, root))}:{f.line} | {f.code} | "
-            f"{markdown(_sentence(f))} |"
-            for f in sorted(review.new_findings, key=lambda f: f.severity != ERROR)[
-                :_SUMMARY_FINDINGS
-            ]
-        ]
+        for f in _errors_first(review)[:_SUMMARY_FINDINGS]:
+            place = f"{markdown(_from_root(f.file, root))}:{f.line}"
+            lines.append(f"| {f.severity} | {place} | {f.code} | {markdown(f.text)} |")
     text = "\n".join(lines) + "\n"
-    return (
-        text
-        if len(text) <= _SUMMARY_CHARACTERS
-        else text[:_SUMMARY_CHARACTERS].rpartition("\n")[0] + "\n"
-    )
+    return text[:_SUMMARY_CHARACTERS].rpartition("\n")[0] + "\n"  # whole lines only
 
 
 def as_sarif(review: Review, root: Path) -> dict[str, Any]:
@@ -156,46 +146,29 @@ def as_sarif(review: Review, root: Path) -> dict[str, Any]:
         }
         for code, kind in KINDS.items()
     ]
+    driver = {"name": "skipctl", "version": __version__, "rules": rules}
+    results = [_sarif_result(finding, root) for finding in review.new_findings]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
-        "runs": [
-            {
-                "tool": {"driver": {"name": "skipctl", "version": __version__, "rules": rules}},
-                "results": [_sarif_result(finding, root) for finding in review.new_findings],
-            }
-        ],
+        "runs": [{"tool": {"driver": driver}, "results": results}],
     }
 
 
 def _sarif_result(finding: Finding, root: Path) -> dict[str, Any]:
     file = _from_root(finding.file, root)
-    # In a SARIF message, brackets make a link and braces a placeholder.
-    text = (
-        one_line(_sentence(finding))
-        .replace("[", "\\[")
-        .replace("]", "\\]")
-        .replace("{", "{{")
-        .replace("}", "}}")
-    )
     region = {
         "startLine": finding.line,
         "startColumn": finding.column,
         "endLine": finding.line,
         "endColumn": finding.column + 1,
     }
+    location = {"artifactLocation": {"uri": quote(file, errors="replace")}, "region": region}
     identity = hashlib.sha256(ascii((finding.code, file, finding.subject)).encode()).hexdigest()
     return {
         "ruleId": finding.code,
         "level": finding.severity,
-        "message": {"text": text},
-        "locations": [
-            {
-                "physicalLocation": {
-                    "artifactLocation": {"uri": quote(file, errors="replace")},
-                    "region": region,
-                }
-            }
-        ],
+        "message": {"text": one_line(finding.text).translate(_SARIF_ESCAPES)},
+        "locations": [{"physicalLocation": location}],
         "partialFingerprints": {"skipctl/v1": identity[:32]},
     }

@@ -76,9 +76,11 @@ class Comparison:
 
     def on_tests(self, inventory: Inventory) -> list[Impact]:
         changed = RuleSet.of_rules([*self._added, *self._removed])
+        if not changed.rules:
+            return [Impact(name) for name in self._machines]
         affected = [
             (text, test, self._base.ruleset.select(test), self._head.ruleset.select(test))
-            for text, test in (inventory.items() if changed.rules else ())
+            for text, test in inventory.items()
             if changed.hits(test)
         ]
         impacts = []
@@ -95,30 +97,19 @@ class Comparison:
         return impacts
 
     def on_selectors(self) -> list[Impact]:
-        return [
-            Impact(
-                name,
-                list(
-                    dict.fromkeys(
-                        self._only_in(self._added, self._removed, self._base, self._head, machine)
-                    )
-                ),
-                list(
-                    dict.fromkeys(
-                        self._only_in(self._removed, self._added, self._head, self._base, machine)
-                    )
-                ),
-                list(dict.fromkeys(text for _, text, _ in self._weakenings[name])),
-            )
-            for name, machine in self._machines.items()
-        ]
+        impacts = []
+        for name, machine in self._machines.items():
+            hidden = self._only_in(self._added, self._removed, self._base, self._head, machine)
+            restored = self._only_in(self._removed, self._added, self._head, self._base, machine)
+            weakened = (text for _, text, _ in self._weakenings[name])
+            lists = (list(dict.fromkeys(texts)) for texts in (hidden, restored, weakened))
+            impacts.append(Impact(name, *lists))
+        return impacts
 
     def _decide(
         self, database: Database, rule: Rule, text: str, machine: Machine
     ) -> Decision | None:
-        """Decide for all of a selector at once, by the rules of a database that take in all of
-        it.
-        """
+        """Decide for a whole selector at once, by the rules that cover all of it."""
         key = id(database), text
         if key not in self._covering:
             self._covering[key] = self._coverers[id(database)].of(text)
@@ -139,25 +130,16 @@ class Comparison:
         this: Database,
         machine: Machine,
     ) -> Iterator[str]:
-        """Yield what `this` hides and `other` does not: its own selectors, and the other's
-        exceptions.
-        """
+        """Yield what only `this` hides, among its own selectors and the other's exceptions."""
         candidates = [(rule, text) for rule in own if rule.covers(machine) for text in rule.tests]
-        candidates += [
-            (
-                rule,
-                text
-                if rule.tests[1:] or not selector_covers(text, rule.tests[0])
-                else rule.tests[0],
-            )
-            for rule in theirs
-            if rule.covers(machine)
-            for text in rule.exempted(machine)
-        ]
+        for rule in (rule for rule in theirs if rule.covers(machine)):
+            for text in rule.exempted(machine):
+                # An exception that is wider than the rule frees only what the rule lists.
+                is_wider = len(rule.tests) == 1 and selector_covers(text, rule.tests[0])
+                candidates.append((rule, rule.tests[0] if is_wider else text))
         for rule, text in candidates:
-            if _hides(self._decide(this, rule, text, machine)) and not _hides(
-                self._decide(other, rule, text, machine)
-            ):
+            is_hidden = _hides(self._decide(this, rule, text, machine))
+            if is_hidden and not _hides(self._decide(other, rule, text, machine)):
                 yield text
 
     @cached_property
@@ -166,7 +148,9 @@ class Comparison:
 
     def _weakened(self, machine: Machine) -> Iterator[tuple[Rule, str, str]]:
         for rule in (*self._added, *self._removed):
-            for text in rule.tests if rule.covers(machine) else ():
+            if not rule.covers(machine):
+                continue
+            for text in rule.tests:
                 before = self._decide(self._base, rule, text, machine)
                 after = before and self._decide(self._head, rule, text, machine)
                 if before and after and (how := weakening(before, after)):
@@ -177,6 +161,6 @@ class Comparison:
             rule: (text, how) for found in self._weakenings.values() for rule, text, how in found
         }
         return [
-            rule_finding(self._head, rule, "weakened-rule", f"{text}: {how}", "action")
+            rule_finding(self._head, rule, ["action"], "weakened-rule", f"{text}: {how}")
             for rule, (text, how) in by_rule.items()
         ]

@@ -11,14 +11,14 @@ from skipctl.database.loading import Database, Document, inspect_database
 from skipctl.database.sources import SourceTree
 from skipctl.features.lint.base import database_at_base
 from skipctl.features.lint.editor import check_as_editor
-from skipctl.features.lint.findings import ERROR, KINDS, Finding, finding_at
+from skipctl.features.lint.findings import ERROR, KINDS, Finding
 from skipctl.features.lint.fixes import repairs
 from skipctl.features.lint.impact import Comparison, Impact
 from skipctl.features.lint.rules import check_rules
 from skipctl.features.lint.selectors import Names, check_against_inventory, check_against_sources
 from skipctl.features.lint.tickets import check_tickets
 from skipctl.machine.facts import Machine
-from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.support.errors import SkipctlError, nearest, unknown_word
 from skipctl.trackers.state import TrackerState
 
 _IGNORE = re.compile(r"#\s*skipctl:\s*ignore\[([^\]]*)\]")
@@ -60,15 +60,10 @@ def lint(database: Database, request: LintRequest) -> Review:
 
 
 def _invalid(problem: SkipctlError) -> Finding:
-    subject = re.sub(r"line \d+", "", problem.message)
-    return Finding(
-        "invalid-file",
-        problem.file or "",
-        problem.line or 1,
-        problem.column or 1,
-        problem.message,
-        subject,
-    )
+    place = problem.file or "", problem.line or 1, problem.column or 1
+    # A message may cite another line, which moves with any edit above it.
+    subject = re.sub(r" \d+\b", "", problem.message)
+    return Finding("invalid-file", *place, problem.message, subject, has_own_remedy=True)
 
 
 class Linter:
@@ -93,11 +88,10 @@ class Linter:
             # Only a file that this change breaks would distort the comparison.
             if not any(f.code == "invalid-file" for f in review.new_findings):
                 comparison = Comparison(base, head, machines or {})
-                review.impact = (
-                    comparison.on_tests(self._inventory)
-                    if self._inventory
-                    else comparison.on_selectors()
-                )
+                if self._inventory:
+                    review.impact = comparison.on_tests(self._inventory)
+                else:
+                    review.impact = comparison.on_selectors()
                 review.findings += comparison.findings()
         documents = {str(document.path): document for document in head.all_documents}
         review.findings = sorted(
@@ -119,16 +113,16 @@ class Linter:
         if not self._inventory:
             yield from check_against_sources(database, self._sources)
             return
+        # Suggestions are slow to find, and the base's findings are never shown.
+        names = Names(self._inventory) if database is self._head else None
         try:
-            yield from check_against_inventory(
-                database,
-                self._inventory,
-                Names(self._inventory) if database is self._head else None,
-            )
+            yield from check_against_inventory(database, self._inventory, names)
         except SkipctlError as slow_pattern:
             yield _invalid(slow_pattern)
 
     def _mark_older(self, findings: list[Finding], base: Database) -> None:
+        if not findings:
+            return
         if not base.files:  # a database is being adopted, and brings its history with it
             for finding in findings:
                 finding.is_new = finding.severity == ERROR
@@ -137,16 +131,13 @@ class Linter:
 
         def fingerprint(finding: Finding, file: str) -> tuple[str, str, str]:
             # Which of two files is blamed for a duplicate depends on their names.
-            return (
-                finding.code,
-                "" if finding.code.startswith("duplicate") else file,
-                finding.subject,
-            )
+            is_duplicate = finding.code in ("duplicate-ticket", "duplicate-selector")
+            return finding.code, "" if is_duplicate else file, finding.subject
 
         documents = {str(document.path): document for document in base.all_documents}
         older = Counter(
             fingerprint(f, renamed.get(f.file, f.file))
-            for f in (self._check(base) if findings else ())
+            for f in self._check(base)
             if not _is_ignored_on_its_line(f, documents.get(f.file))
         )
         for finding in findings:
@@ -174,11 +165,8 @@ def _renamed_files(base: Database, head: Database) -> dict[str, str]:
                 yield frozenset(text for rule in issue.rules for text in rule.tests), issue.file
 
     new_names = dict(marks(head, base))
-    return {
-        file: new_names[mark]
-        for mark, file in reversed(list(marks(base, head)))
-        if mark in new_names
-    }
+    old_names = reversed(list(marks(base, head)))  # so that the surest mark wins
+    return {file: new_names[mark] for mark, file in old_names if mark in new_names}
 
 
 def _ignored_in(line: str) -> list[str]:
@@ -190,30 +178,27 @@ def _is_ignored_on_its_line(finding: Finding, document: Document | None) -> bool
     if document is None or "skipctl:" not in document.text:
         return False
     above, own = ["", *document.text.split("\n"), ""][finding.line - 1 : finding.line + 1]
-    return finding.code in _ignored_in(own + above * above.lstrip().startswith("#"))
+    if above.lstrip().startswith("#") and finding.code in _ignored_in(above):
+        return True
+    return finding.code in _ignored_in(own)
+
+
+def _ignored_names(database: Database) -> Iterator[tuple[str, Document, int, int]]:
+    """Yield each name that the configuration or a comment ignores, with its line and column."""
+    if config := database.config_document:
+        for index, name in enumerate(database.config.lint.ignore):
+            node = config.root.find("lint", "ignore", index)
+            yield name, config, node.line, node.column
+    for document in database.all_documents:
+        if "skipctl:" in document.text:
+            for number, line in enumerate(document.text.split("\n"), 1):
+                yield from ((name, document, number, 1) for name in _ignored_in(line))
 
 
 def _unknown_names(database: Database) -> Iterator[Finding]:
-    for index, name in enumerate(database.config.lint.ignore):
-        if name not in KINDS and (document := database.config_document):
-            yield finding_at(
-                "unknown-finding",
-                document,
-                document.root.find("lint", "ignore", index),
-                unknown_word("finding", name, KINDS),
-                name,
-            )
-    for document in database.all_documents:
-        for number, line in enumerate(
-            document.text.split("\n") if "skipctl:" in document.text else (), 1
-        ):
-            for name in _ignored_in(line):
-                if name not in KINDS:
-                    yield Finding(
-                        "unknown-finding",
-                        str(document.path),
-                        number,
-                        1,
-                        unknown_word("finding", name, KINDS),
-                        name,
-                    )
+    for name, document, line, column in _ignored_names(database):
+        if name not in KINDS:
+            message = unknown_word("finding", name, KINDS)
+            finding = Finding("unknown-finding", str(document.path), line, column, message, name)
+            finding.has_own_remedy = nearest(name, KINDS) is not None
+            yield finding

@@ -1,7 +1,8 @@
 """Checks of rules that need nothing but the database."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from skipctl.database.loading import Database
 from skipctl.features.lint.conditions import is_undone, why_impossible
@@ -14,21 +15,15 @@ from skipctl.rules.rules import Rule
 def rule_finding(
     database: Database,
     rule: Rule,
+    keys: Sequence[str | int],
     code: str,
     message: str,
-    *steps: str | int,
     subject: str = "",
-    replacement: str | None = None,
 ) -> Finding:
+    """`keys` lead from the rule to the value that the finding is about."""
     document = database.documents[rule.issue.id]
-    return finding_at(
-        code,
-        document,
-        document.root.find("rules", rule.index, *steps),
-        message,
-        subject,
-        replacement,
-    )
+    node = document.root.find("rules", rule.index, *keys)
+    return finding_at(code, document, node, message, subject)
 
 
 def check_rules(database: Database) -> Iterator[Finding]:
@@ -37,52 +32,30 @@ def check_rules(database: Database) -> Iterator[Finding]:
     coverers = Coverers(database.ruleset)
     listed: dict[tuple[str, str], Rule] = {}
     for rule in database.ruleset.rules:
+        found = partial(rule_finding, database, rule)
         if rule.action in ("xfail", "flaky") and not rule.error:
-            yield rule_finding(
-                database,
-                rule,
-                "no-signature",
-                f"this {rule.action} rule accepts any failure",
-                "action",
-            )
+            yield found(["action"], "no-signature", f"this {rule.action} rule accepts any failure")
         impossible = list(_impossible(database, rule))
         yield from impossible
         if targets and not impossible and not any(map(rule.covers, targets)):
-            yield rule_finding(
-                database,
-                rule,
-                "no-target",
-                "the rule applies on no configured target",
-                "when",
-                subject=json.dumps(rule.when),
-            )
+            message = "the rule applies on no configured target"
+            yield found(["when"], "no-target", message, json.dumps(rule.when))
         duplicates = list(_duplicates(database, rule, listed))
         yield from duplicates
-        other = None if len(duplicates) == len(rule.tests) else _shadowing(rule, coverers, table)
-        if other:
-            message = (
-                f"the {other.action} rule of {other.issue.id}, line {other.line}, covers all "
-                f"of this rule"
-            )
-            yield rule_finding(database, rule, "shadowed-rule", message, subject=min(rule.tests))
+        if len(duplicates) < len(rule.tests) and (other := _shadowing(rule, coverers, table)):
+            name = f"the {other.action} rule of {other.issue.id}, line {other.line}"
+            yield found([], "shadowed-rule", f"{name}, covers all of this rule", min(rule.tests))
 
 
 def _impossible(database: Database, rule: Rule) -> Iterator[Finding]:
     table = database.vocabulary.table
+    found = partial(rule_finding, database, rule)
     for key in ("when", "unless"):
         for index, condition in enumerate(getattr(rule, key)):
             if reason := why_impossible(condition, table):
-                yield rule_finding(
-                    database, rule, "impossible-condition", reason, key, index, subject=reason
-                )
+                yield found([key, index], "impossible-condition", reason, subject=reason)
     if rule.unless and is_undone(rule, table):
-        yield rule_finding(
-            database,
-            rule,
-            "impossible-condition",
-            "`unless` exempts all that the rule covers",
-            "unless",
-        )
+        yield found(["unless"], "impossible-condition", "`unless` exempts all that the rule covers")
 
 
 def _duplicates(
@@ -91,57 +64,36 @@ def _duplicates(
     effect = rule.effect
     for index, text in enumerate(rule.tests):
         first = listed.get((effect, text))
-        listed.setdefault((effect, text), rule)
-        if first:
-            place = (
-                "this rule"
-                if first is rule
-                else f"{first.issue.id}, in the rule on line {first.line}"
-            )
-            # Across rules, which ticket a test belongs to is for a person to say.
-            fix = "" if first is rule else None
-            yield rule_finding(
-                database,
-                rule,
-                "duplicate-selector",
-                f"{text} is already in {place}",
-                "tests",
-                index,
-                subject=text,
-                replacement=fix,
-            )
+        if first is None:
+            listed[effect, text] = rule
+            continue
+        place = f"{first.issue.id}, in the rule on line {first.line}"
+        message = f"{text} is already in {'this rule' if first is rule else place}"
+        finding = rule_finding(
+            database, rule, ["tests", index], "duplicate-selector", message, text
+        )
+        if first is rule:  # across rules, which ticket a test belongs to is for a person to say
+            finding.replacement = ""
+        yield finding
 
 
 def _shadowing(rule: Rule, coverers: Coverers, table: PlatformTable) -> Rule | None:
-    candidates = [
-        other
-        for other in coverers.of(rule.tests[0])
-        if other is not rule and _outdoes(other, rule, table)
-    ]
-    for text in rule.tests[1:] if candidates else ():
-        covering = coverers.of(text)
-        candidates = [other for other in candidates if other in covering]
-    # Of two equal rules, the later is reported as a duplicate.
-    return next(
-        (
-            other
-            for other in candidates
-            if (other.effect, set(other.tests)) != (rule.effect, set(rule.tests))
-        ),
-        None,
-    )
+    for other in coverers.of(rule.tests[0]):
+        if other is rule or not _overrides(other, rule, table):
+            continue
+        # Of two equal rules, the later is reported as a duplicate.
+        is_equal = other.effect == rule.effect and set(other.tests) == set(rule.tests)
+        if not is_equal and all(other in coverers.of(text) for text in rule.tests[1:]):
+            return other
+    return None
 
 
-def _outdoes(strong: Rule, weak: Rule, table: PlatformTable) -> bool:
-    accepts_as_much = not strong.error or (
-        bool(weak.error) and set(weak.error) <= set(strong.error)
-    )
-    same_effect = (strong.action, weak.action) == ("flaky", "xfail") or (
-        strong.action,
-        strong.env,
-    ) == (weak.action, weak.env)
+def _overrides(strong: Rule, weak: Rule, table: PlatformTable) -> bool:
+    accepts_as_much = not strong.error or (weak.error and set(weak.error) <= set(strong.error))
+    does_the_same = strong.action == weak.action and strong.env == weak.env
+    same_effect = does_the_same or (strong.action, weak.action) == ("flaky", "xfail")
     return (
-        (strong.action == "skip" or (same_effect and accepts_as_much))
+        (strong.action == "skip" or (same_effect and bool(accepts_as_much)))
         and filters_cover(strong.filters, weak.filters, weak.tests)
         and all(condition in weak.unless for condition in strong.unless)
         and all(

@@ -3,7 +3,7 @@
 import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
@@ -26,33 +26,29 @@ class Names:
 
     @cached_property
     def _sorted(self) -> tuple[list[str], list[str]]:
-        names = {name for test in self._inventory.values() for name in test.names}
-        names |= {
-            f"{t.names[-1]}[{t.params}]" for t in self._inventory.values() if t.params is not None
-        }
+        tests = self._inventory.values()
+        names = {name for test in tests for name in test.names}
+        names |= {f"{t.names[-1]}[{t.params}]" for t in tests if t.params is not None}
         return sorted(names), sorted(name[::-1] for name in names)
 
     @cached_property
     def _files(self) -> set[str]:
         return {text.partition("::")[0] for text in self._inventory}
 
-    def hint(self, selector: Selector, has_file: bool) -> str:
+    def add_hint(self, finding: Finding, selector: Selector, has_file: bool) -> None:
         if not has_file:
-            guess = nearest("/".join(selector.path), self._files)
+            finding.suggest(nearest("/".join(selector.path), self._files))
         elif selector.names:
-            wanted = selector.names[-1].strip("*") + (
-                "" if selector.params is None else f"[{selector.params}]"
-            )
+            wanted = selector.names[-1].strip("*")
+            if selector.params is not None:
+                wanted += f"[{selector.params}]"
             forward, backward = self._sorted
-            guess = nearest(
-                wanted,
-                [*_around(forward, wanted), *(n[::-1] for n in _around(backward, wanted[::-1]))],
-            )
+            same_end = [name[::-1] for name in _around(backward, wanted[::-1])]
+            guess = nearest(wanted, [*_around(forward, wanted), *same_end])
             if guess == wanted:
-                return f"; {wanted} exists, but in another class or file"
-        else:
-            guess = None
-        return f"; did you mean {guess}?" if guess else ""
+                finding.message += f"; {wanted} exists, but in another class or file"
+            else:
+                finding.suggest(guess)
 
 
 def _around(names: list[str], wanted: str) -> list[str]:
@@ -80,33 +76,24 @@ def check_against_inventory(
     for rule in database.ruleset.rules:
         for index, text in enumerate(rule.tests):
             hit, selector = Hit(rule, text), parse_selector(text)
-            code = message = ""
-            if selected[hit] > most:
-                code, message = (
-                    "too-broad",
-                    f"{text} selects {selected[hit]:,} tests; the limit is {most:,}",
-                )
+            found = partial(rule_finding, database, rule, ("tests", index), subject=text)
+            if (size := selected[hit]) > most:
+                yield found("too-broad", f"{text} selects {size:,} tests; the limit is {most:,}")
             elif twins := _same_named(paths[hit], selector, rule.files):
                 shown = ", ".join(relative_path(path, database.catalog.base) for path in twins[:3])
-                code, message = "ambiguous-file", f"{text} selects tests in {shown}"
-            elif (
-                hit in rejected
-                and not selected[hit]
-                and (has_arguments or rejected[hit] != "params")
-            ):
-                code, message = (
-                    "no-match",
-                    f"`{rejected[hit]}` leaves nothing of what {text} matches",
-                )
-            elif not selected[hit] and hit not in rejected:
+                yield found("ambiguous-file", f"{text} selects tests in {shown}")
+            elif not size and hit in rejected:
+                # An inventory of plain ids has no parameters for `params` to match.
+                if has_arguments or rejected[hit] != "params":
+                    message = f"`{rejected[hit]}` leaves nothing of what {text} matches"
+                    yield found("no-match", message)
+            elif not size:
                 has_file = any(selector.matches_path(path, rule.issue.root) for path in files)
                 if has_file or not selector.is_other_work:
-                    code, message = (
-                        "no-match",
-                        f"{text} matches no test{names.hint(selector, has_file) if names else ''}",
-                    )
-            if code:
-                yield rule_finding(database, rule, code, message, "tests", index, subject=text)
+                    finding = found("no-match", f"{text} matches no test")
+                    if names:
+                        names.add_hint(finding, selector, has_file)
+                    yield finding
 
 
 def _same_named(paths: set[Parts], selector: Selector, files: list[str]) -> list[Parts]:
@@ -134,14 +121,7 @@ def check_against_sources(database: Database, sources: SourceTree) -> Iterator[F
             if not path or path in reported or selector.is_other_work or sources.matching(selector):
                 continue
             reported.add(path)
-            guess = sources.nearest(selector.path[-1])
-            hint = f"; did you mean {guess}?" if guess else ""
-            yield rule_finding(
-                database,
-                rule,
-                "missing-file",
-                f"{path} does not exist{hint}",
-                key,
-                index,
-                subject=path,
-            )
+            message = f"{path} does not exist"
+            finding = rule_finding(database, rule, (key, index), "missing-file", message, path)
+            finding.suggest(sources.nearest(selector.path[-1]))
+            yield finding

@@ -25,21 +25,14 @@ def check_tickets(database: Database, trackers: TrackerState) -> Iterator[Findin
             yield finding_at("no-link", document, root.find("title"), "the issue has no link")
         yield from _check_links(issue, document, trackers, owners)
         if issue.expires and issue.expires < today:
-            yield finding_at(
-                "expired",
-                document,
-                root.find("expires"),
-                f"it expired on {issue.expires}",
-                issue.expires,
-            )
+            message = f"the issue expired on {issue.expires}"
+            yield finding_at("expired", document, root.find("expires"), message, issue.expires)
         records = list(filter(None, trackers.records(issue)))
         is_meant_to_stay = issue.kind == "unsupported" and all(
             r.resolution != "fixed" for r in records
         )
         if issue.rules and trackers.of_issue(issue) == "closed" and not is_meant_to_stay:
-            how = ", ".join(
-                dict.fromkeys(record.resolution or "no reason given" for record in records)
-            )
+            how = ", ".join(dict.fromkeys(r.resolution or "no reason given" for r in records))
             stale = "; last known state" if any(record.stale for record in records) else ""
             message = f"its ticket is closed ({how}{stale}), but its tests are still hidden"
             yield finding_at("closed-ticket", document, root.find("links", 0), message)
@@ -52,35 +45,25 @@ def _check_links(
         node = document.root.find("links", index)
         ticket, site = parse_ticket(link), site_of(link)
         if site is None:
-            yield finding_at(
-                "malformed-link", document, node, f"{link!r} is not an http(s) address", link
-            )
+            message = f"{link!r} is not an http(s) address"
+            yield finding_at("malformed-link", document, node, message, link)
         elif ticket is None:
-            path = urlsplit(link).path
-            if (site == "github.com" and _TICKET_PATH.match(path)) or re.search(
-                r"/browse/[^/]*$", path
-            ):
-                yield finding_at(
-                    "malformed-link", document, node, f"{link!r} names no ticket", link
-                )
+            if _looks_like_a_ticket(site, urlsplit(link).path):
+                message = f"{link!r} names no ticket"
+                yield finding_at("malformed-link", document, node, message, link)
         else:
             owner = owners.setdefault(ticket.key, issue)
             if owner is not issue:
-                yield finding_at(
-                    "duplicate-ticket",
-                    document,
-                    node,
-                    f"{ticket.label} is also in {owner.id}",
-                    ticket.key,
-                )
+                message = f"{ticket.label} is also in {owner.id}"
+                yield finding_at("duplicate-ticket", document, node, message, ticket.key)
             record = trackers.tickets.get(ticket.key)
             if record and record.moved_to:
                 address = emit.scalar(record.moved_to, flow=bool(document.root.find("links").style))
-                yield finding_at(
-                    "moved-ticket",
-                    document,
-                    node,
-                    f"it has moved to {record.moved_to}",
-                    link,
-                    address,
-                )
+                message = f"{ticket.label} has moved to {record.moved_to}"
+                yield finding_at("moved-ticket", document, node, message, link, address)
+
+
+def _looks_like_a_ticket(site: str, path: str) -> bool:
+    if site == "github.com" and _TICKET_PATH.match(path):
+        return True
+    return bool(re.search(r"/browse/[^/]*$", path))  # Jira

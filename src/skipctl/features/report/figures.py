@@ -10,7 +10,6 @@ from skipctl.database.inventory import Inventory
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.rules.machines import machines_named
-from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import ACTIONS, Issue, Rule
 from skipctl.rules.selectors import parse_selector
 
@@ -28,26 +27,21 @@ class Cell:
         return min(self.actions, key=ACTIONS.index)
 
 
-def _hidden(
-    catalog: Catalog, matchers: Mapping[str, Matcher], inventory: Inventory
-) -> Iterator[tuple[object, frozenset[str], Rule, list[str]]]:
-    """Yield each hidden item with its dtypes, a rule, and the targets where that rule applies."""
-    for text, test in inventory.items():
-        for rule in (rule for ruleset in catalog.rulesets for rule in ruleset.select(test)):
-            yield (
-                text,
-                test.dtypes,
-                rule,
-                [name for name, m in matchers.items() if m.applies(rule, test)],
-            )
-    for rule in () if inventory else catalog.rules:
+def _selected(
+    catalog: Catalog, inventory: Inventory
+) -> Iterator[tuple[object, frozenset[str], Rule, NodeId]]:
+    """Yield each test or selector with its dtypes, a rule that lists it, and its id."""
+    if inventory:
+        for text, test in inventory.items():
+            for ruleset in catalog.rulesets:
+                yield from ((text, test.dtypes, rule, test) for rule in ruleset.select(test))
+        return
+    for rule in catalog.rules:
         for text in rule.tests:
             selector = parse_selector(text)
-            test = NodeId(
-                selector.path, tuple(name.strip("*") for name in selector.names), selector.params
-            )
-            targets = [name for name, matcher in matchers.items() if matcher.applies(rule, test)]
-            yield (text, *rule.files), frozenset(rule.dtypes) or test.dtypes, rule, targets
+            names = tuple(name.strip("*") for name in selector.names)
+            test = NodeId(selector.path, names, selector.params)
+            yield (text, *rule.files), frozenset(rule.dtypes) or test.dtypes, rule, test
 
 
 class Figures:
@@ -66,8 +60,10 @@ class Figures:
         dtypes_of: dict[object, frozenset[str]] = {}
         oldest: dict[object, int] = {}
         matchers = {name: catalog.matcher(machine) for name, machine in self.targets.items()}
-        for item, dtypes, rule, targets in _hidden(catalog, matchers, inventory):
-            for name in targets:
+        for item, dtypes, rule, test in _selected(catalog, inventory):
+            for name, matcher in matchers.items():
+                if not matcher.applies(rule, test):
+                    continue
                 self.cells[rule.issue][name].actions.add(rule.action)
                 self.cells[rule.issue][name].items.add(item)
                 if rule.action != "workaround":
@@ -76,9 +72,8 @@ class Figures:
                     age = self.ages[rule.issue]
                     oldest[item] = max(oldest.get(item, -1), -1 if age is None else age)
         self.total = len(oldest)
-        self.by_platform = Counter(
-            {name: len(items) for name, items in by_platform.items()}
-        ).most_common()
+        sizes = Counter({name: len(items) for name, items in by_platform.items()})
+        self.by_platform = sizes.most_common()
         self.by_dtype = Counter(
             name for names in dtypes_of.values() for name in sorted(names) or [_NO_DTYPE]
         ).most_common()
@@ -86,9 +81,9 @@ class Figures:
             _NO_DATE if days < 0 else next(n for n, most in _AGES.items() if days < most)
             for days in oldest.values()
         )
-        self.by_age = [
-            (name, bands[name]) for name in (*_AGES, _NO_DATE) if name != _NO_DATE or bands[name]
-        ]
+        self.by_age = [(name, bands[name]) for name in _AGES]
+        if bands[_NO_DATE]:
+            self.by_age.append((_NO_DATE, bands[_NO_DATE]))
 
 
 def _age(issue: Issue, added: Mapping[str, datetime.date]) -> int | None:

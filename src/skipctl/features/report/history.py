@@ -37,6 +37,13 @@ def _selectors(folder: Path, name: str, content: bytes) -> int:
     return 0
 
 
+def _sample(days: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Spread the points evenly: each costs a reading of the whole database."""
+    if len(days) <= _POINTS:
+        return days
+    return [days[round(i * (len(days) - 1) / (_POINTS - 1))] for i in range(_POINTS)]
+
+
 def read_history(folder: Path) -> History:
     history = History()
     try:
@@ -46,35 +53,21 @@ def read_history(folder: Path) -> History:
             path = path_in(repository, folder)
             log = repository.git.log("--first-parent", "--reverse", "--format=%cs %H", "--", path)
             days = sorted(dict(line.split() for line in log.splitlines()).items())
-            chosen = (
-                sorted({round(i * (len(days) - 1) / (_POINTS - 1)) for i in range(_POINTS)})
-                if days
-                else []
-            )
             sizes: dict[bytes, int] = {}
             blobs: dict[str, bytes] = {}
-            for day, commit in (days[index] for index in chosen):
-                files = {
-                    n: c
-                    for n, c in files_at(repository.commit(commit), path, blobs).items()
-                    if not layout.is_config(n)
-                }
-                sizes.update(
-                    {c: _selectors(folder, n, c) for n, c in files.items() if c not in sizes}
-                )
-                history.points.append(
-                    Point(
-                        datetime.date.fromisoformat(day),
-                        len(files),
-                        sum(sizes[c] for c in files.values()),
-                    )
-                )
+            for day, commit in _sample(days):
+                files = files_at(repository.commit(commit), path, blobs)
+                issues = {name: text for name, text in files.items() if not layout.is_config(name)}
+                for name, text in issues.items():
+                    if text not in sizes:
+                        sizes[text] = _selectors(folder, name, text)
+                total = sum(sizes[text] for text in issues.values())
+                history.points.append(Point(datetime.date.fromisoformat(day), len(issues), total))
             additions = repository.git.log(
                 "--diff-filter=A", "--no-renames", "--name-only", "--format=%x00%cs", "--", path
             )
-            for day, *names in (
-                entry.strip().split("\n") for entry in additions.split("\0") if entry.strip()
-            ):
+            for entry in filter(str.strip, additions.split("\0")):
+                day, *names = entry.strip().split("\n")
                 ids = (layout.issue_id(name.removeprefix(f"{path}/")) for name in names)
                 history.added.update(dict.fromkeys(ids, datetime.date.fromisoformat(day)))
             if repository.git.rev_parse("--is-shallow-repository") == "true":

@@ -34,11 +34,9 @@ class Locator:
         self._home = catalog.databases[0].folder.parent
         self._root = root
         self._base = catalog.base
-        self._start = (
-            self._home
-            if root is None
-            else Path(os.path.abspath(root if root.is_dir() else self._home / root))
-        )
+        self._start = self._home
+        if root is not None:
+            self._start = Path(os.path.abspath(root if root.is_dir() else self._home / root))
         selectors = {parse_file(text) for rule in catalog.rules for text in rule.files}
         for rule in catalog.rules:
             exempt = (text for condition in rule.unless for text in condition.get("tests", ()))
@@ -59,18 +57,16 @@ class Locator:
     def locate(self, outcome: Outcome) -> Located:
         if outcome.classname is None:
             path, rest = split_path(outcome.id)
-        elif (
-            not outcome.classname and "." in outcome.id.partition("[")[0]
-        ):  # a file failed to import
+        elif not outcome.classname and "." in outcome.id.partition("[")[0]:
+            # A file that failed to import is reported as a test with the module's name.
             path, rest = self._undotted(outcome.id, outcome.file)[0], ""
         else:
             path, classes = self._undotted(outcome.classname, outcome.file)
             rest = "::".join((*classes, outcome.id))
         rest = "" if rest == WHOLE_FILE else rest
         place = self._place(path, outcome.is_from_base)
-        test = NodeId(
-            place.parts, *split_names(rest), outcome.arguments.given if outcome.arguments else None
-        )
+        arguments = outcome.arguments.given if outcome.arguments else None
+        test = NodeId(place.parts, *split_names(rest), arguments)
         return Located("::".join(filter(None, (place.shown, rest))), test, place)
 
     def _find_place(self, path: str, is_from_base: bool) -> Place:
@@ -80,11 +76,9 @@ class Locator:
             return Place(path, resolve_path(path, self._base), True)
         starts = [self._start] if self._root else [self._start, Path.cwd()]
         start = next((folder for folder in starts if os.path.isfile(folder / path)), None)
-        shown = (
-            path
-            if self._root is None or os.path.isabs(path)
-            else os.path.normpath(self._root / path)
-        )
+        shown = path
+        if self._root and not os.path.isabs(path):
+            shown = os.path.normpath(self._root / path)
         parts = resolve_path(path, path_parts(str(start or self._start)))
         return Place(shown.replace("\\", "/"), parts, start is not None or os.path.isabs(path))
 
@@ -103,10 +97,9 @@ class Locator:
                 return "/".join(words[:end]) + ".py", tuple(words[end:])
         modules, classes = split_dotted(classname)
         # PyTorch's runner gives the class alone, and the file apart.
-        is_hint_better = hinted and (not modules or hinted[0][-1] == f"{modules[-1]}.py")
-        return "/".join(hinted[0]) if is_hint_better else "/".join(modules) + ".py" * bool(
-            modules
-        ), tuple(classes)
+        if hinted and (not modules or hinted[0][-1] == f"{modules[-1]}.py"):
+            return "/".join(hinted[0]), tuple(classes)
+        return "/".join(modules) + ".py" if modules else "", tuple(classes)
 
     def completions(self, located: Located) -> Iterator[NodeId]:
         """Yield the test as it would be in each longer path of the rules that its own may be."""
@@ -116,13 +109,10 @@ class Locator:
         for selector in self._rule_paths:
             path = selector.path
             if selector.is_folder:
-                overlaps = [
-                    n for n in range(1, min(len(path), len(given))) if path[-n:] == given[:n]
-                ]
-                longer = [
-                    (*path, *given[n:])
-                    for n in overlaps or [0] * (len(given) < 2 and not self._root)
-                ]
+                sizes = range(1, min(len(path), len(given)))
+                longer = [(*path, *given[n:]) for n in sizes if path[-n:] == given[:n]]
+                if len(given) < 2 and not self._root:  # a bare file name may be in any folder
+                    longer = [(*path, *given)]
             else:
                 fits = len(path) > len(given) and all(map(glob_matches, path[::-1], given[::-1]))
                 longer = [(*path[: len(path) - len(given)], *given)] if fits else []
