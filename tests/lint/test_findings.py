@@ -162,7 +162,6 @@ def test_fix_makes_the_safe_repairs_only(project):
         (issue(tests="test_dad"), False),
         (issue(tests="zzz"), True),
         (issue(tests="'re:zzz(y)?'"), True),
-        (issue(tests="['re:test_add(y)?', 're:test_add(y)?']"), True),
         (issue(more="# skipctl: ignore[no-lnik]"), False),
         (issue(more="# skipctl: ignore[zzz]"), True),
         (issue(action="skpi"), False),

@@ -1,6 +1,4 @@
-"""Expected-accuracy tables: a row for each model, a column for each dtype, a folder for each
-driver.
-"""
+"""Expected-accuracy tables: a row per model, a column per dtype, a folder per driver."""
 
 import json
 import re
@@ -40,24 +38,21 @@ def read(source: Path) -> ImportedEntries:
         source = source / ".github/ci_expected_accuracy"
     paths = sorted(source.rglob("*.[cC][sS][vV]")) if source.is_dir() else [source]
     if not paths:
-        raise SkipctlError("no table (*.csv) below it", source)
+        raise SkipctlError("no table (*.csv) in this folder", source)
     tags = {path: _tag_of(path, source) for path in paths}
     streams = set(tags.values())
 
     def conditions(places: Collection[str]) -> list[Data]:
-        is_everywhere = (
-            len(streams) > 1 and {json.loads(place).get("tags") for place in places} == streams
-        )
-        return [{}] if is_everywhere else any_of_places(places)
+        if len(streams) > 1 and {json.loads(place).get("tags") for place in places} == streams:
+            return [{}]  # it fails on every driver
+        return any_of_places(places)
 
     imported = ImportedEntries(tags=sorted(filter(None, streams)), conditions=conditions)
     for path in paths:
         suite, mode = suite_and_mode(path.name)
         if not (suite and mode):
-            raise SkipctlError(
-                "its name must give the suite and mode, as inductor_torchbench_inference.csv does",
-                path,
-            )
+            example = "inductor_torchbench_inference.csv"
+            raise SkipctlError(f"the file name must give the suite and mode, as in {example}", path)
         for row in read_rows(read_text(path, limits.LIST_FILE_BYTES), path, ["name"]):
             _read_row(row, suite, mode, tags[path], imported, path)
     return imported
@@ -73,39 +68,26 @@ def _read_row(
 ) -> None:
     model = row.cells.get("name", "")
     if row.surplus or not model:
-        imported.leave_out(
-            NOT_UNDERSTOOD, path, row.line, "the row has no name, or more cells than the header"
-        )
+        message = "the row has no name, or more cells than the header"
+        imported.leave_out(NOT_UNDERSTOOD, path, row.line, message)
         return
     links = tuple(find_links(" ".join(row.comments)))
-    if links and all(
-        is_pass(cell) for column, cell in row.cells.items() if cell and column != "name"
-    ):
-        imported.remark(
-            path, row.line, f"{model} passes in every dtype, so {links[0]} hides nothing"
-        )
-    for column, cell in row.cells.items():
+    results = {column: cell for column, cell in row.cells.items() if column != "name"}
+    if links and all(is_pass(cell) for cell in results.values() if cell):
+        message = f"{model} passes in every dtype, so {links[0]} hides nothing"
+        imported.remark(path, row.line, message)
+    for column, cell in results.items():
         dtype, status = lookup_dtype(column), usual_status(cell)
-        if column == "name":
-            continue
         if not status or is_pass(status):
             imported.leave_out(INACTIVE, path, row.line)
         elif dtype is None or not re.fullmatch(r"\w+", status):
-            imported.leave_out(
-                NOT_UNDERSTOOD, path, row.line, f"{column!r} is no dtype, or {cell!r} is no status"
-            )
+            message = f"{column!r} is not a dtype, or {cell!r} is not a status"
+            imported.leave_out(NOT_UNDERSTOOD, path, row.line, message)
         else:
             title = None if links or row.comments else f"{suite} models that end in {status}"
             reason = Reason(model, tuple(row.comments), links, title, group=title)
             selector = f"{suite}/{mode}::{model}"
             origin = f"{tag} {selector} {dtype} {status}"
-            entry = Entry(
-                origin,
-                selector,
-                reason,
-                place_of(tags=tag),
-                "xfail",
-                status_signature(status),
-                dtype=dtype,
-            )
+            place, error = place_of(tags=tag), status_signature(status)
+            entry = Entry(origin, selector, reason, place, "xfail", error, dtype=dtype)
             imported.add(path, row.line, [entry])

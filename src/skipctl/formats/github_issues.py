@@ -73,15 +73,11 @@ def read(
         is_wanted = any(
             label.lower() in labels and not label.startswith("skipped") for label in wanted
         )
-        places = list(
-            _places(["skipped"] if is_wanted or "labels" not in issue else labels, table, imported)
-        )
+        skip_labels = ["skipped"] if is_wanted or "labels" not in issue else labels
+        places = list(_places(skip_labels, table, imported))
         cases = list(cases_in(issue.get("body") or ""))
-        if (
-            str(issue.get("state", "open")).lower() != "open"
-            or "pull_request" in issue
-            or not places
-        ):
+        is_open = str(issue.get("state", "open")).lower() == "open"
+        if not is_open or "pull_request" in issue or not places:
             imported.leave_out(INACTIVE, path, None, number=len(cases))
             continue
         if not cases:
@@ -93,16 +89,13 @@ def read(
             if case.is_struck:
                 imported.leave_out(INACTIVE, path, None)
             elif case.test is None:
-                message = (
-                    f"{name}, line {case.line} of its body: {case.text[:200]!r} is not "
-                    f"`category,class,test`"
-                )
+                where = f"{name}, line {case.line} of its body"
+                message = f"{where}: {case.text[:200]!r} is not `category,class,test`"
                 imported.leave_out(NOT_UNDERSTOOD, path, None, message)
             else:
                 origin, selector = f"{name} {places} {case.test}", case.test.removeprefix(_CHECKOUT)
-                imported.add(
-                    path, None, [Entry(origin, selector, reason, place, action) for place in places]
-                )
+                entries = [Entry(origin, selector, reason, place, action) for place in places]
+                imported.add(path, None, entries)
     return imported
 
 

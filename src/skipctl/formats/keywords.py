@@ -33,22 +33,17 @@ class FileTests:
         """Return the selectors for what a keyword means, and for what it also happens to match."""
         found = self.holding(keyword)
         for fold in (str, str.lower):
-            named = {
-                n
-                for name in found
-                for n in (name, name.partition("[")[0])
-                if fold(n) == fold(keyword)
-            }
-            if named:
-                return sorted(named), [
-                    n for n in found if named.isdisjoint((n, n.partition("[")[0]))
-                ]
+            forms = (form for name in found for form in (name, name.partition("[")[0]))
+            if named := {form for form in forms if fold(form) == fold(keyword)}:
+                others = [n for n in found if named.isdisjoint((n, n.partition("[")[0]))]
+                return sorted(named), others
         # No test has this name, so it is a fragment on purpose.
         beyond_glob = [name for name in found if keyword not in name.partition("[")[0]]
-        return [as_selector(keyword)] * (len(beyond_glob) < len(found)) + beyond_glob, []
+        if beyond_glob == found:
+            return found, []
+        return [as_selector(keyword), *beyond_glob], []
 
     def nearest(self, keyword: str) -> str | None:
         start = keyword.lower()[: max(_SHARED_START, len(keyword) * 2 // 3)]
-        return nearest(
-            keyword, [name for lowered, name in self._names if lowered.startswith(start)][:500], 0.9
-        )
+        candidates = [name for lowered, name in self._names if lowered.startswith(start)]
+        return nearest(keyword, candidates[:500], 0.9)

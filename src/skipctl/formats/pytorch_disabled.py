@@ -55,30 +55,21 @@ def read(path: Path) -> ImportedEntries:
         start = max(text.find(json.dumps(key), position), position)
         line, position = line + text.count("\n", position, start), start
         found = _KEY.fullmatch(key)
-        if not (
-            isinstance(value, list)
-            and len(value) > 1
-            and isinstance(value[-2], str)
-            and isinstance(value[-1], list)
-        ):
-            imported.leave_out(
-                NOT_UNDERSTOOD, path, line, f"the value of {key!r} is not [number, url, platforms]"
-            )
-            continue
+        match value:
+            case [*_, str(url), list(platforms)]:
+                url, words = url.strip(), [str(word).lower() for word in platforms]
+            case _:
+                message = f"the value of {key!r} is not [number, url, platforms]"
+                imported.leave_out(NOT_UNDERSTOOD, path, line, message)
+                continue
         if not found:
-            imported.leave_out(
-                NEVER_APPLIES,
-                path,
-                line,
-                f"{key!r} matches nothing; write `test_name (module.Class)`",
-            )
+            message = f"{key!r} matches nothing; write `test_name (module.Class)`"
+            imported.leave_out(NEVER_APPLIES, path, line, message)
             continue
-        words = [str(word).lower() for word in value[-1]]
         places = [_PLACES[word] for word in words if word in _PLACES]
         if unknown := [word for word in words if word not in _PLACES]:
             effect = "" if places else ", so the test is disabled everywhere"
             imported.remark(path, line, f"PyTorch drops the unknown platforms {unknown}{effect}")
-        url = value[-2].strip()
         title = f"Disabled upstream: {found[2]}.{found[1]}"
         reason = Reason(found[2], links=(url,) if url else (), title=title)
         entries = [

@@ -74,23 +74,19 @@ class _Reader:
         ignored: list[int] = []
         for statement in tree.body:
             targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
-            name = (
-                getattr(targets[0], "id", None)
-                if not isinstance(statement, ast.AugAssign)
-                else None
-            )
-            value = getattr(statement, "value", None)
-            if name == "skip_dict" and isinstance(value, ast.Dict):
-                ignored += [found.lineno] if found else []
+            name, value = getattr(targets[0], "id", None), getattr(statement, "value", None)
+            if isinstance(statement, ast.AugAssign):
+                ignored.append(statement.lineno)
+            elif name == "skip_dict" and isinstance(value, ast.Dict):
+                if found:  # Python keeps the last one
+                    ignored.append(found.lineno)
                 found = value
-            elif (text := self._text(value)) is not None and not isinstance(
-                statement, ast.AugAssign
-            ):
+            elif (text := self._text(value)) is not None:
                 self._constants[name or ""] = text
             else:
                 ignored.append(statement.lineno)
         if found is None:
-            raise SkipctlError("it assigns no `skip_dict = {...}`", path, 1)
+            raise SkipctlError("this file assigns no `skip_dict = {...}`", path, 1)
         keys = []
         previous_end = found.lineno
         for key, value in zip(found.keys, found.values, strict=True):
@@ -139,14 +135,9 @@ class _Reader:
             comment = block or comment
             previous_end = element.end_lineno or element.lineno
             lines = range(element.lineno, previous_end + 1)
-            pieces = [piece for number in lines for piece in self._strings.get(number, ())]
             own = [self._trailing[previous_end]] if previous_end in self._trailing else []
-            items.append(
-                Item(
-                    self._text(element),
-                    element.lineno,
-                    [*own, *comment],
-                    pieces if len(lines) > 1 else [],
-                )
-            )
+            item = Item(self._text(element), element.lineno, [*own, *comment])
+            if len(lines) > 1:
+                item.pieces = [piece for number in lines for piece in self._strings.get(number, ())]
+            items.append(item)
         return Key(text, line, items)

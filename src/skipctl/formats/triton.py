@@ -18,8 +18,8 @@ from skipctl.model.nodeid import split_names, split_path
 from skipctl.rules.patterns import check_regex
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
-from skipctl.support.reading import read_text
-from skipctl.support.text import slug, strip_paste_artifacts
+from skipctl.support.reading import numbered_lines
+from skipctl.support.text import slug
 
 DEFAULT = "default"
 _DEFAULT_PLATFORM = "pvc"  # the GPU whose CI runs the default and lts folders
@@ -87,7 +87,11 @@ class Folders:
             and (DEFAULT in folders or not set(self._table.lineage(word)).isdisjoint(listed))
         ]
         own = {"tags": suffix} if suffix else {}
-        when = [own] if DEFAULT in folders else [{"platform": listed, **own}] if listed else []
+        when: list[Data] = []
+        if DEFAULT in folders:
+            when = [own]
+        elif listed:
+            when = [{"platform": listed, **own}]
         unless = [
             {key: words} for key, words in (("platform", others), ("tags", other_tags)) if words
         ]
@@ -109,15 +113,13 @@ def read(source: Path, table: PlatformTable) -> ImportedEntries:
     for folder, paths in lists.items():
         for path in paths:
             suite, _, suffix = path.stem.partition("-")
-            is_optional = (
-                suffix and path.with_name(f"{suite}.txt").exists() and folder not in folders.tags
-            )
-            if is_optional:
-                imported.tags.append(slug(suffix))
-                imported.remark(
-                    path, 1, f"this optional list applies under the tag {slug(suffix)!r}"
-                )
-            _read_list(path, f"{folder}/{slug(suffix)}" if is_optional else folder, imported)
+            place = folder
+            if suffix and path.with_name(f"{suite}.txt").exists() and folder not in folders.tags:
+                tag = slug(suffix)
+                place = f"{folder}/{tag}"
+                imported.tags.append(tag)
+                imported.remark(path, 1, f"this optional list applies under the tag {tag!r}")
+            _read_list(path, place, imported)
     if len(lists) > 1:
         imported.targets = {
             _DEFAULT_PLATFORM: {"platform": _DEFAULT_PLATFORM},
@@ -139,25 +141,26 @@ def _lists(source: Path) -> dict[str, list[Path]]:
     if not any(lists.values()):
         lists = {DEFAULT: sorted(source.glob("*.[tT][xX][tT]"))}
     if not any(lists.values()):
-        raise SkipctlError("no list (*.txt) in it or its folders; give scripts/skiplist", source)
+        raise SkipctlError(
+            "no list (*.txt) in this folder or its subfolders; give scripts/skiplist", source
+        )
     return lists
 
 
 def _read_list(path: Path, place: str, imported: ImportedEntries) -> None:
     comment: list[str] = []
-    is_open = False
-    for number, raw in enumerate(
-        strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1
-    ):
+    is_comment_used = False
+    for number, raw in numbered_lines(path):
         line = raw.strip()
-        if line.startswith("#"):
-            text = line.lstrip("# ")
-            comment = [*(comment if is_open else []), *([] if _HEADING.fullmatch(text) else [text])]
-        elif not line:
-            comment = comment if is_open else []
-        else:
+        if line and not line.startswith("#"):
             _read_line(line, comment, place, imported, path, number)
-        is_open = line.startswith("#") or (is_open and not line)
+            is_comment_used = True
+            continue
+        if is_comment_used:  # it reaches to the end of the block of tests in this folder
+            comment, is_comment_used = [], False
+        text = line.lstrip("# ")
+        if line and not _HEADING.fullmatch(text):
+            comment.append(text)
 
 
 def _read_line(
@@ -166,11 +169,8 @@ def _read_line(
     regexp = _REGEXP_LINE.fullmatch(line) if len(line) < limits.SELECTOR_CHARACTERS else None
     name = regexp[1] if regexp else line.removesuffix("@regexp")
     if not regexp and name != line:
-        imported.remark(
-            path,
-            number,
-            'a malformed @regexp line is read literally; write NAME[r"PATTERN"]@regexp',
-        )
+        message = 'a malformed @regexp line is read literally; write NAME[r"PATTERN"]@regexp'
+        imported.remark(path, number, message)
     file, rest = split_path(name)
     names, params = split_names(rest)
     if not names or (params is None and names[-1][:1].isupper()) or (not file and len(names) > 1):
@@ -191,12 +191,5 @@ def _read_line(
         return
     subject = "/".join(file.split("/")[-2:]) or path.stem
     reason = Reason(subject, tuple(comment), tuple(find_links("\n".join(comment))))
-    imported.add(
-        path,
-        number,
-        [
-            Entry(
-                f"{place} {line}", selector, reason, place, file=(file or None) if regexp else None
-            )
-        ],
-    )
+    rule_file = file if regexp and file else None  # a `re:` selector holds no path
+    imported.add(path, number, [Entry(f"{place} {line}", selector, reason, place, file=rule_file)])

@@ -15,9 +15,7 @@ from skipctl.formats.entries import (
 )
 from skipctl.model.links import find_links
 from skipctl.model.nodeid import split_names, split_path
-from skipctl.support import limits
-from skipctl.support.reading import read_text
-from skipctl.support.text import strip_paste_artifacts
+from skipctl.support.reading import numbered_lines
 
 _ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
 _PREFIX = re.compile(r"full:(\w[\w.-]*)/")
@@ -27,9 +25,7 @@ _BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
 def read(path: Path) -> ImportedEntries:
     imported = ImportedEntries()
     latest: dict[str, tuple[int, Entry]] = {}
-    for number, raw in enumerate(
-        strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1
-    ):
+    for number, raw in numbered_lines(path):
         line, _, comment = (part.strip() for part in raw.partition("#"))
         if not line:
             continue
@@ -37,33 +33,22 @@ def read(path: Path) -> ImportedEntries:
         name, _, rest = (part.strip() for part in line.partition(f" {marker}"))
         reason = re.fullmatch(r"(?:\(([^)]*)(?:\).*)?)?", rest)
         if line.startswith(("%", "<%")) or "${" in line:
-            imported.leave_out(
-                NOT_UNDERSTOOD,
-                path,
-                number,
-                "a Mako template is not rendered; import the rendered file",
-            )
+            message = "a Mako template is not rendered; import the rendered file"
+            imported.leave_out(NOT_UNDERSTOOD, path, number, message)
         elif marker and not reason:
-            imported.leave_out(
-                NOT_UNDERSTOOD, path, number, f"the text after {marker} must be in parentheses"
-            )
+            message = f"the text after {marker} must be in parentheses"
+            imported.leave_out(NOT_UNDERSTOOD, path, number, message)
         elif not marker or not reason or not _ACTIONS[marker]:
-            imported.leave_out(
-                INACTIVE, path, number, "without SKIP, XFAIL or UNSTABLE, a line waives nothing"
-            )
+            message = "without SKIP, XFAIL or UNSTABLE, a line waives nothing"
+            imported.leave_out(INACTIVE, path, number, message)
         elif entry := _entry(name, str(_ACTIONS[marker]), [reason[1] or "", comment], imported):
             if name in latest:
-                imported.leave_out(
-                    REPEATED, path, latest[name][0], f"line {number} replaces this one"
-                )
+                message = f"line {number} replaces this one"
+                imported.leave_out(REPEATED, path, latest[name][0], message)
             latest[name] = number, entry
         else:
-            imported.leave_out(
-                NEVER_APPLIES,
-                path,
-                number,
-                f"{name[:200]!r} matches nothing: a waive must be a whole node id",
-            )
+            message = f"{name[:200]!r} matches nothing: a waive must be a whole node id"
+            imported.leave_out(NEVER_APPLIES, path, number, message)
     for number, entry in latest.values():
         imported.add(path, number, [entry])
     return imported
@@ -81,12 +66,12 @@ def _entry(name: str, action: str, texts: list[str], imported: ImportedEntries) 
     word = prefix[1].lower() if prefix else ""
     # A prefix is CI's own name for a machine, compared exactly: B200 is not B200_PCIe.
     is_platform = bool(re.fullmatch(r"sm[1-9]\d{1,2}", word))
-    imported.tags += [word] if word and not is_platform else []
+    if word and not is_platform:
+        imported.tags.append(word)
     links = tuple(find_links(" ".join(texts)))
     bug = _BUG.match(links[0]) if links else None
-    reason = Reason(
-        file, tuple(filter(None, texts)), links, group=f"nvbug {bug[1]}" if bug else None
-    )
+    group = f"nvbug {bug[1]}" if bug else None
+    reason = Reason(file, tuple(filter(None, texts)), links, group=group)
     place = place_of(platform=word) if is_platform else place_of(tags=word)
     if params is not None:
         return Entry(f"{name} {action}", test, reason, place, action)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from skipctl.model.links import tickets_of, without_links
-from skipctl.support.text import shorten, slug
+from skipctl.support.text import slug
 
 CRASH = re.compile(
     r"\bcrash(?:e[sd]|ing)?\b|seg(?:mentation )?fault|core dump|\bSIG(?:SEGV|ABRT|ILL|BUS|FPE)\b"
@@ -64,10 +64,7 @@ def title_of(statements: Sequence[str], subject: str) -> str:
         return subject[:1].upper() + subject[1:]
     title = first if len(first.split()) >= _WORDS_OF_A_SENTENCE else f"{first}: {subject}"
     if len(title) > _TITLE_CHARACTERS:
-        title = shorten(
-            title[: _TITLE_CHARACTERS - 3].rpartition(" ")[0].rstrip(",:;") + "...",
-            _TITLE_CHARACTERS,
-        )
+        return title[: _TITLE_CHARACTERS - 3].rpartition(" ")[0].rstrip(",:;") + "..."
     return title
 
 

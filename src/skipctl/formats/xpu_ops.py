@@ -48,13 +48,13 @@ class SkipList:
     tag: str | None = None
 
     @property
+    def is_for_every_machine(self) -> bool:
+        return not (self.platform or self.os or self.tag)
+
+    @property
     def names_the_files(self) -> bool:
         """Its runner takes the files to run from it. Other lists only add to the common one."""
-        return (
-            not (self.platform or self.os or self.tag)
-            or self.suffix == "windows"
-            or self.is_for_pytorch
-        )
+        return self.is_for_every_machine or self.suffix == "windows" or self.is_for_pytorch
 
     @property
     def is_for_pytorch(self) -> bool:
@@ -64,9 +64,9 @@ class SkipList:
         key = key.replace("\\", "/")
         if self.is_for_pytorch and key == "test_xpu.py":
             return "../../test/test_xpu.py"
-        return posixpath.normpath(
-            key if key.startswith(f"{self.folder}/") else posixpath.join(self.folder, key)
-        )
+        if not key.startswith(f"{self.folder}/"):
+            key = posixpath.join(self.folder, key)
+        return posixpath.normpath(key)
 
 
 def read(checkout: Path, table: PlatformTable, inventory: Sequence[NodeId]) -> ImportedEntries:
@@ -79,12 +79,8 @@ class _Importer:
         self._table = table
         self._imported = ImportedEntries()
         start = source if source.is_dir() else source.parent
-        is_root = (
-            folder
-            for folder in (start, *start.parents)
-            if start.is_relative_to(folder / "test/xpu")
-        )
-        self._root = next(is_root, start)
+        above = (start, *start.parents)
+        self._root = next((top for top in above if start.is_relative_to(top / "test/xpu")), start)
         self._by_path: dict[Parts, list[NodeId]] = defaultdict(list)
         for test in inventory:
             self._by_path[test.path].append(test)
@@ -96,17 +92,12 @@ class _Importer:
 
     def run(self) -> ImportedEntries:
         lists = list(filter(None, map(self._open, self._list_files())))
+        common = {entry.folder: entry for entry in reversed(lists) if entry.suffix == "common"}
         for skip_list in lists:
-            common = [
-                other
-                for other in lists
-                if other.folder == skip_list.folder and other.suffix == "common"
-            ]
-            is_overlay = common and not skip_list.names_the_files
-            self._read_list(
-                skip_list,
-                [key.text or "" for key in common[0].content.keys] if is_overlay else None,
-            )
+            files_run = None
+            if skip_list.folder in common and not skip_list.names_the_files:
+                files_run = [key.text or "" for key in common[skip_list.folder].content.keys]
+            self._read_list(skip_list, files_run)
         imported = self._imported
         imported.entries = [
             entry
@@ -117,7 +108,7 @@ class _Importer:
                 for place in (entry.place, "{}")
             )
         ]
-        machines = [_COMMON_TARGET] if any(entry.suffix == "common" for entry in lists) else []
+        machines = [_COMMON_TARGET] if common else []
         for entry in lists:
             systems = [entry.os] if entry.os else ["linux", "windows"]
             machines += [(entry.platform, system) for system in systems if entry.platform]
@@ -133,7 +124,7 @@ class _Importer:
         found = [path for path in top.rglob("*skip_*.py") if _LIST_NAME.fullmatch(path.stem)]
         if not found:
             raise SkipctlError(
-                "no skip_list_*.py below it; give a checkout of torch-xpu-ops", self._source
+                "no skip_list_*.py in this folder; give a checkout of torch-xpu-ops", self._source
             )
         return sorted(found, key=lambda path: (len(path.parts), "common" not in path.name, path))
 
@@ -160,7 +151,7 @@ class _Importer:
                 skip_list.tag = rest.lower()
                 self._imported.tags.append(skip_list.tag)
                 self._imported.remark(
-                    path, 1, f"{rest!r} is no platform, so this list applies under that tag"
+                    path, 1, f"{rest!r} is not a platform, so this list applies under that tag"
                 )
         for line in content.ignored_lines:
             self._imported.remark(
@@ -172,15 +163,13 @@ class _Importer:
         keys = skip_list.content.keys
         last = {key.text: key for key in keys}
         for key in keys:
-            problem = self._key_problem(key, last[key.text], files_run)
-            if problem:
+            if problem := self._key_problem(key, last[key.text], files_run):
                 size = len(key.items)
-                self._imported.leave_out(
-                    problem[0], skip_list.path, key.line, f"{problem[1]} (entries: {size})", size
-                )
+                message = f"{problem[1]} (entries: {size})"
+                self._imported.leave_out(problem[0], skip_list.path, key.line, message, size)
                 continue
             file = skip_list.file_of(key.text or "")
-            if not (skip_list.platform or skip_list.os or skip_list.tag):
+            if skip_list.is_for_every_machine:
                 self._note_file_to_run(skip_list, key, file)
             for item in key.items:
                 self._read_item(skip_list, without_steps_up(file), item)
@@ -191,17 +180,11 @@ class _Importer:
         if key.text is None:
             return NOT_UNDERSTOOD, "the key is not a constant; write it as a string"
         if key is not last:
-            return (
-                NEVER_APPLIES,
-                f"the key {key.text!r} comes again on line {last.line}, and Python keeps "
-                f"that one; merge the two",
-            )
+            cause = f"the key {key.text!r} comes again on line {last.line}"
+            return NEVER_APPLIES, f"{cause}, and Python keeps that one; merge the two"
         if key.is_bare_string:
-            return (
-                NOT_UNDERSTOOD,
-                "the value is not a tuple, so the runner would read it letter by letter; "
-                "add a comma",
-            )
+            cause = "the value is not a tuple, so the runner would read it letter by letter"
+            return NOT_UNDERSTOOD, f"{cause}; add a comma"
         if files_run is None and key.text.endswith(".py") and key.text.isprintable():
             return None
         if files_run is not None and key.text in files_run:
@@ -222,55 +205,38 @@ class _Importer:
         name = "extended" if skip_list.folder.endswith("extended") else skip_list.suffix
         self._imported.file_lists.setdefault(name, []).append(file)
         if (self._root / file).is_file():
-            self._imported.suite_paths += [] if name.startswith("dist") else [self._root / file]
+            if not name.startswith("dist"):  # distributed tests need their own launcher
+                self._imported.suite_paths.append(self._root / file)
         elif self._sources and not file.startswith("../"):
             self._imported.remark(
                 skip_list.path, key.line, f"{file} does not exist; delete the key, or correct it"
             )
 
     def _read_item(self, skip_list: SkipList, file: str, item: Item) -> None:
-        imported, path = self._imported, skip_list.path
-        keywords = re.split(r"\s+and\s+not\s+", (item.text or "").strip())
+        path, line, text = skip_list.path, item.line, item.text or ""
+        keywords = re.split(r"\s+and\s+not\s+", text.strip())
         if len(item.pieces) > 1 and item.pieces[-1].startswith("test"):
-            imported.leave_out(
-                NEVER_APPLIES,
-                path,
-                item.line,
-                f"a comma is missing after {item.pieces[0]!r}, so Python joins it to the "
-                f"next: {item.text!r} matches nothing",
-            )
-        elif item.text is None or not all(map(KEYWORD.fullmatch, keywords)):
-            imported.leave_out(
-                NOT_UNDERSTOOD,
-                path,
-                item.line,
-                f"{item.text or 'the entry'!r} is not a plain name; give each name its own entry",
-            )
-        elif ":" in item.text.partition("[")[0] and not item.text.endswith(".py::"):
-            name = item.text.rpartition(":")[2]
-            imported.leave_out(
-                NEVER_APPLIES,
-                path,
-                item.line,
-                f"{item.text!r} matches nothing, as no name holds ':'; did you mean {name!r}?",
-            )
+            cause = f"a comma is missing after {item.pieces[0]!r}, so Python joins it to the next"
+            message = f"{cause}: {item.text!r} matches nothing"
+            self._imported.leave_out(NEVER_APPLIES, path, line, message)
+        elif not all(map(KEYWORD.fullmatch, keywords)):
+            message = f"{text or 'the entry'!r} is not a plain name; give each name its own entry"
+            self._imported.leave_out(NOT_UNDERSTOOD, path, line, message)
+        elif ":" in text.partition("[")[0] and not text.endswith(".py::"):
+            name = text.rpartition(":")[2]
+            message = f"{text!r} matches nothing, as no name holds ':'; did you mean {name!r}?"
+            self._imported.leave_out(NEVER_APPLIES, path, line, message)
         else:
+            links = tuple(find_links("\n".join(item.comment), REPOSITORY))
             template = Entry(
-                origin=f"{skip_list.folder} {skip_list.suffix} {file} {item.text}",
+                origin=f"{skip_list.folder} {skip_list.suffix} {file} {text}",
                 selector="",
-                reason=Reason(
-                    subject=file.removeprefix("test/xpu/"),
-                    text=tuple(item.comment),
-                    links=tuple(find_links("\n".join(item.comment), REPOSITORY)),
-                ),
+                reason=Reason(file.removeprefix("test/xpu/"), tuple(item.comment), links),
                 place=place_of(platform=skip_list.platform, os=skip_list.os, tags=skip_list.tag),
                 file=file,
             )
-            imported.add(
-                path,
-                item.line,
-                [e for word in keywords for e in self._entries(word, template, path, item.line)],
-            )
+            entries = [e for word in keywords for e in self._entries(word, template, path, line)]
+            self._imported.add(path, line, entries)
 
     def _entries(self, keyword: str, template: Entry, path: Path, line: int) -> list[Entry]:
         file = template.file or ""
@@ -295,11 +261,7 @@ class _Importer:
     def _tests_in(self, file: str) -> FileTests | None:
         if file not in self._tests_of:
             parts = path_parts(file)
-            found = [
-                t
-                for path, tests in self._by_path.items()
-                if path[-len(parts) :] == parts
-                for t in tests
-            ]
+            paths = [path for path in self._by_path if path[-len(parts) :] == parts]
+            found = [test for path in paths for test in self._by_path[path]]
             self._tests_of[file] = FileTests(found) if found else None
         return self._tests_of[file]

@@ -20,15 +20,13 @@ def model_id(suite: str | None, mode: str | None, model: str, dtype: str | None)
 def read_accuracy(text: str, path: Path) -> Iterator[Event]:
     """The suite, mode and dtype come from columns, else from the file's name or its folders."""
     suite, mode = suite_and_mode("/".join(path.parts[-5:]))
-    dtypes = next(
-        filter(None, (dtypes_in_id("", part) for part in reversed(path.parts[-5:]))), frozenset()
-    )
+    in_path = (dtypes_in_id("", part) for part in reversed(path.parts[-5:]))
+    dtypes = next(filter(None, in_path), frozenset())
+    path_dtype = min(dtypes) if len(dtypes) == 1 else None
     for row in read_rows(text, path, COLUMNS):
         cells = row.cells
         own_suite, own_mode = suite_and_mode(f"{cells.get('suite', '')} {cells.get('mode', '')}")
-        dtype = lookup_dtype(cells.get("dtype") or cells.get("data_type", "")) or (
-            min(dtypes) if len(dtypes) == 1 else None
-        )
+        dtype = lookup_dtype(cells.get("dtype") or cells.get("data_type", "")) or path_dtype
         if not ((own_suite or suite) and (own_mode or mode) and dtype):
             raise SkipctlError(
                 "cannot tell the suite, mode and dtype; name the file like "

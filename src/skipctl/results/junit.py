@@ -89,15 +89,13 @@ class _Reader:
             )
         elif case is None:
             if tag in ("failure", "error"):
-                self.events.append(
-                    Problem(f"the suite itself failed: {attributes.get('message', '')[:200]}")
-                )
+                message = attributes.get("message", "")[:200]
+                self.events.append(Problem(f"the suite itself failed: {message}"))
         elif tag in ("failure", "error"):
             self._failure, self._text = attributes, ""
         elif tag == "skipped" and case.status is Status.PASSED:
-            case.status = (
-                Status.XFAILED if attributes.get("type") == "pytest.xfail" else Status.SKIPPED
-            )
+            is_xfail = attributes.get("type") == "pytest.xfail"
+            case.status = Status.XFAILED if is_xfail else Status.SKIPPED
         elif tag in _RERUNS and case.status is Status.PASSED:
             case.status = Status.RERUN
         elif tag == "property":

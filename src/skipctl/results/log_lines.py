@@ -59,9 +59,9 @@ def end_of_parameters(text: str, start: int) -> int:
 
 def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tuple[str, str] | None:
     """Read the id at a position, and return it with the text after it."""
-    found = _ID_START.match(text, start) or (
-        _SPACED_PATH.match(text, start) if may_have_spaces else None
-    )
+    found = _ID_START.match(text, start)
+    if not found and may_have_spaces:
+        found = _SPACED_PATH.match(text, start)
     if not found:
         return None
     end = found.end()
@@ -75,12 +75,11 @@ def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tupl
 def result_line(line: str) -> ResultLine | None:
     if leading := _LEADING.match(line):
         taken = take_id(line, leading.end(), may_have_spaces=True)
-        if taken and (
-            "::" in taken[0]
-            or (leading[1] == "ERROR" and taken[0].endswith(".py") and taken[1][:3] in ("", " - "))
-        ):
-            message = taken[1][3:] if taken[1].startswith(" - ") else ""
-            return ResultLine(taken[0], STATUSES[leading[1]], message)
+        test, rest = taken or ("", "")
+        # A file that failed to import is the one result without "::".
+        is_file = leading[1] == "ERROR" and test.endswith(".py") and rest[:3] in ("", " - ")
+        if "::" in test or is_file:
+            return ResultLine(test, STATUSES[leading[1]], rest[3:] if rest[:3] == " - " else "")
         return None
     taken = take_id(line) if "::" in line else None
     if not taken or "::" not in taken[0]:

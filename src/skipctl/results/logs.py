@@ -1,7 +1,7 @@
 """pytest's terminal output: quiet or verbose, with or without xdist, one run or several."""
 
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 
 from skipctl.model.nodeid import split_names, split_path
@@ -32,9 +32,8 @@ def read_log(lines: Iterable[str]) -> Iterator[Event]:
             yield from session.close(None)
             session = _Session(has_begun=True)
         elif line[-1:] in ("s", "=", ")") and (totals := _TOTALS.fullmatch(line)):
-            yield from session.close(
-                {word: int(n) for n, word in re.findall(r"(\d+) ([a-z ]+)", totals[1])}
-            )
+            counts = re.findall(r"(\d+) ([a-z ]+)", totals[1])
+            yield from session.close({word: int(number) for number, word in counts})
             session = _Session()
         elif event := session.feed(line):
             yield event
@@ -84,10 +83,8 @@ class _Session:
         if banner:
             self._part, self._running = banner[1], None
         elif section and self._part in ("", "FAILURES", "ERRORS"):
-            self._section = (
-                section[1].replace("\\", "/") if section[1].endswith(".py") else section[1],
-                Traceback(),
-            )
+            title = section[1].replace("\\", "/") if section[1].endswith(".py") else section[1]
+            self._section = title, Traceback()
         return True
 
     def _end_section(self) -> None:
@@ -96,9 +93,9 @@ class _Session:
             if len(self._errors) > _ERRORS_KEPT_WHOLE:
                 error = error[:_CHARACTERS_OF_LATER_ERRORS]
             title = re.sub(r"(?<=[\w\]]) [(\[].*[)\]]$", "", self._section[0])  # a subtest's values
-            self._sections[
-                title if "[" not in title or title.endswith("]") else self._section[0]
-            ].append(self._errors.setdefault(error, error))
+            if "[" in title and not title.endswith("]"):  # they were the test's own parameters
+                title = self._section[0]
+            self._sections[title].append(self._errors.setdefault(error, error))
         self._section = None
 
     def _read_progress(self, line: str) -> Event | None:
@@ -112,9 +109,9 @@ class _Session:
         self._has_begun, self._running = True, None
         if result.status is Status.FAILED:
             self._failure_lines += bool(self._part)
-            self._failures.setdefault(result.id, []).extend(
-                filter(None, [with_type(result.message)])
-            )
+            messages = self._failures.setdefault(result.id, [])
+            if result.message:
+                messages.append(with_type(result.message))
             return None
         if self._part and self._has_progress_lines:
             return None  # the summary repeats it
@@ -123,39 +120,30 @@ class _Session:
         return Outcome(result.id, result.status)
 
     def _read_crash(self, line: str) -> None:
-        if (
-            ("atal " in line or "fault" in line or "+++" in line)
-            and (fatal := FATAL.search(line))
-            and not self._fatal
+        if self._fatal:
+            if not self._fatal.id and (frame := FRAME.match(line)):
+                self._fatal.id = f"{frame[1]}::{frame[2]}".replace("\\", "/")
+                self._fatal.is_class_unknown = True
+        # Most lines come here, and the substring tests are much quicker than the pattern.
+        elif ("atal " in line or "fault" in line or "+++" in line) and (
+            fatal := FATAL.search(line)
         ):
             self._has_begun = True
-            is_timeout = fatal[0].startswith("+")
-            self._fatal = Outcome(
-                self._running or "",
-                Status.HUNG if is_timeout else Status.CRASHED,
-                "timed out" if is_timeout else fatal[0],
-            )
-        elif self._fatal and not self._fatal.id and (frame := FRAME.match(line)):
-            self._fatal.id, self._fatal.is_class_unknown = (
-                f"{frame[1]}::{frame[2]}".replace("\\", "/"),
-                True,
-            )
+            if fatal[0].startswith("+"):
+                self._fatal = Outcome(self._running or "", Status.HUNG, "timed out")
+            else:
+                self._fatal = Outcome(self._running or "", Status.CRASHED, fatal[0])
 
     def close(self, totals: dict[str, int] | None) -> Iterator[Event]:
         self._end_section()
-        sharing: dict[str, int] = defaultdict(int)
-        for test_id in self._failures:
-            sharing[_heading(test_id)] += 1
+        sharing = Counter(map(_heading, self._failures))
         for test_id, messages in self._failures.items():
             yield from self._outcomes(test_id, messages, sharing)
         for heading, errors in self._sections.items():
             chain, bracket, params = heading.partition("[")
             if re.fullmatch(r"[\w.]*test[\w.]*|\S+\.py", chain, re.IGNORECASE):
-                test_id = (
-                    heading
-                    if chain.endswith(".py")
-                    else chain.replace(".", "::") + bracket + params
-                )
+                names = chain if chain.endswith(".py") else chain.replace(".", "::")
+                test_id = names + bracket + params
                 yield from (Outcome.of_error(test_id, error) for error in errors)
         yield from dict.fromkeys(self._problems)
         if totals is not None:
@@ -175,20 +163,13 @@ class _Session:
         sections = self._sections.get(heading, deque())
         sharing[heading] -= 1
         # Tests of one name in several files have their sections in the order of the summary.
-        errors = [
-            sections.popleft()
-            for _ in range(min(len(sections), 1 if sharing[heading] else len(sections)))
-        ]
+        own = min(len(sections), 1) if sharing[heading] else len(sections)
+        errors = [sections.popleft() for _ in range(own)]
         for error in dict.fromkeys(errors or messages or [""]):
-            status = Status.of_error(error)
-            yield Outcome(
-                test_id,
-                status,
-                error,
-                is_error_partial=not errors
-                and status == Status.FAILED
-                and (not error or error.endswith("...")),
-            )
+            outcome = Outcome(test_id, Status.of_error(error), error)
+            if not errors and outcome.status is Status.FAILED:  # the summary cuts long messages
+                outcome.is_error_partial = not error or error.endswith("...")
+            yield outcome
 
     def _check_totals(self, totals: dict[str, int]) -> Iterator[Event]:
         failed = sum(totals.get(word, 0) for word in ("failed", "error", "errors"))

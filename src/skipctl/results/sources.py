@@ -56,12 +56,10 @@ def open_source(path: Path) -> Iterator[Source]:
             path.suffix.lower() == ".xml" and head.lstrip()[:1] == "<"
         ):
             kind = "junit"
+        elif any(header_of(line, COLUMNS) for line in lines if "|" not in line):
+            kind = "accuracy"
         else:
-            kind = (
-                "accuracy"
-                if any(header_of(line, COLUMNS) for line in lines if "|" not in line)
-                else "text"
-            )
+            kind = "text"
         yield Source(path, kind, head, stream)
 
 
@@ -76,7 +74,7 @@ def result_files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
                 file for file in files if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
             ]
             if not found:
-                raise SkipctlError(f"no results ({', '.join(_SUFFIXES)}) below it", path)
+                raise SkipctlError(f"no results ({', '.join(_SUFFIXES)}) in this folder", path)
         for file in found:
             if file.resolve() not in seen:
                 seen.add(file.resolve())

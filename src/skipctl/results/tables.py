@@ -1,6 +1,4 @@
-"""CSV as spreadsheets save it: any separator or letter case, blank rows, a title above the
-header.
-"""
+"""CSV as spreadsheets save it: any separator or letter case, blank rows, a title on top."""
 
 import csv
 import re
@@ -27,10 +25,8 @@ class Row(NamedTuple):
 
 def _split(line: str, separator: str) -> list[str]:
     try:
-        return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        return [cell.strip() for cell in cells]
     except csv.Error:
         return [line]
 
@@ -52,11 +48,8 @@ def read_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]
             continue
         separator, names = header
         cells = _split(line, separator)
-        if (
-            not any(cells)
-            or cells[0].lower() in ("```", "total")
-            or [cell.lower() for cell in cells] == names
-        ):
+        lowered = [cell.lower() for cell in cells]
+        if not any(cells) or lowered[0] in ("```", "total") or lowered == names:
             continue
         if cells[0].startswith("#"):
             comments.append(" ".join(filter(None, cells)).lstrip("# "))

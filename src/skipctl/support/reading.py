@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
+from skipctl.support.text import strip_paste_artifacts
 
 STDIN = Path("-")
 
@@ -30,11 +31,13 @@ def decode(content: bytes, path: Path) -> tuple[str, str]:
 
 
 def unreadable(path: Path | str, error: Exception) -> SkipctlError:
-    return SkipctlError(f"cannot read it: {getattr(error, 'strerror', None) or error}", path)
+    return SkipctlError(f"cannot read this file: {getattr(error, 'strerror', None) or error}", path)
 
 
 def too_large(path: Path | str, limit: int) -> SkipctlError:
-    return SkipctlError(f"larger than the limit of {limit // limits.MEGABYTE} MB; split it", path)
+    return SkipctlError(
+        f"this file is larger than the limit of {limit // limits.MEGABYTE} MB; split it", path
+    )
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
@@ -78,6 +81,11 @@ def read_text(path: Path, limit: int) -> str:
     return "".join(chunks)
 
 
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Read a list that people edit by hand."""
+    return enumerate(strip_paste_artifacts(read_text(path, limits.LIST_FILE_BYTES)).split("\n"), 1)
+
+
 def bounded_lines(stream: TextIO) -> Iterator[str]:
     """Yield lines without their ends. A line past the limit is cut, so memory stays flat."""
     while line := stream.readline(limits.LINE_CHARACTERS):
@@ -115,5 +123,7 @@ def parse_json(text: str, path: Path) -> list[Any]:
 def read_json(path: Path) -> Any:
     documents = parse_json(read_text(path, limits.JSON_BYTES), path)
     if len(documents) > 1:
-        raise SkipctlError("it holds several JSON documents; give each as its own file", path)
+        raise SkipctlError(
+            "this file holds several JSON documents; give each as its own file", path
+        )
     return documents[0]

@@ -9,7 +9,9 @@ from skipctl.support.errors import SkipctlError
 
 
 def unwritable(path: Path, error: OSError) -> SkipctlError:
-    return SkipctlError(f"cannot write it: {error.strerror or error}; nothing was changed", path)
+    return SkipctlError(
+        f"cannot write this file: {error.strerror or error}; nothing was changed", path
+    )
 
 
 def stage(path: Path, content: bytes) -> Path:

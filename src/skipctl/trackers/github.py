@@ -22,17 +22,13 @@ class GitHub:
         base = checked_address("GITHUB_API_URL", environ.get("GITHUB_API_URL") or _PUBLIC_API)
         variable = "GITHUB_TOKEN" if environ.get("GITHUB_TOKEN") else "GH_TOKEN"
         token = checked_token(variable, environ.get(variable, ""))
-        headers = {
-            "Accept": "application/vnd.github+json",
-            **({"Authorization": f"Bearer {token}"} if token else {}),
-        }
+        headers = {"Accept": "application/vnd.github+json"}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
         self.client = Client(base, headers, timeout)
         site = site_of(base) or ""
-        self._sites = {
-            site,
-            site.removeprefix("api."),
-            site_of(environ.get("GITHUB_SERVER_URL", "")),
-        }
+        web_site = site_of(environ.get("GITHUB_SERVER_URL", ""))
+        self._sites = {site, site.removeprefix("api."), web_site}
         # Enterprise has its own repositories of the same names. Any other address is a proxy.
         if not urlsplit(base).path.endswith("/api/v3") and not site.endswith(".ghe.com"):
             self._sites.add("github.com")
@@ -41,21 +37,15 @@ class GitHub:
         return ticket.tracker == "github" and ticket.site in self._sites
 
     def fetch(self, ticket: Ticket, *, with_body: bool = False) -> Page:
-        data = self.client.get(
-            f"{self.client.base}/repos/{ticket.project}/issues/{ticket.number}"
-        ).data
+        address = f"{self.client.base}/repos/{ticket.project}/issues/{ticket.number}"
+        data = self.client.get(address).data
         states: dict[str, State] = {"open": "open", "closed": "closed"}
         if text_at(data, "state") not in states:
             raise TrackerError("the answer is not an issue; check GITHUB_API_URL")
         state = states[data["state"]]
         resolution = _resolution(data) if state == "closed" else None
-        return Page(
-            text_at(data, "html_url"),
-            state,
-            resolution,
-            text_at(data, "title"),
-            text_at(data, "body"),
-        )
+        url, title, body = (text_at(data, key) for key in ("html_url", "title", "body"))
+        return Page(url, state, resolution, title, body)
 
 
 def _resolution(data: dict[str, Any]) -> str | None:
@@ -91,13 +81,12 @@ def labelled_issues(
                     page, address = client.get(address)
                     if not isinstance(page, list):
                         raise TrackerError("the answer is not a list of issues")
-                    issues.update(
-                        {text_at(issue, "html_url") or repr(issue): issue for issue in page}
-                    )
+                    for issue in page:
+                        issues[text_at(issue, "html_url") or repr(issue)] = issue
                 else:
                     raise TrackerError(f"more than {_PAGES} pages")
             except TrackerError as error:
                 raise SkipctlError(
-                    f"{repository} is no file, and its issues cannot be read: {error}"
+                    f"{repository} is not a file, and its issues cannot be read: {error}"
                 ) from None
     return list(issues.values())

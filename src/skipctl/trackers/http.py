@@ -21,6 +21,7 @@ _LONGEST_WAIT_SECONDS = 60
 _SERVER_ERROR_WAIT_SECONDS = 0.5
 _FAILURES_IN_A_ROW = 3
 _RESPONSE_BYTES = 32 * limits.MEGABYTE
+_CAUSES = {403: "no permission", 404: "not found, or no permission to see it", 410: "deleted"}
 
 
 class TrackerError(SkipctlError):
@@ -75,9 +76,9 @@ class Client:
 
     def _failed(self, reason: str) -> TrackerError:
         self._failures += 1
-        return (
-            self._give_up(reason) if self._failures >= _FAILURES_IN_A_ROW else TrackerError(reason)
-        )
+        if self._failures >= _FAILURES_IN_A_ROW:
+            return self._give_up(reason)
+        return TrackerError(reason)
 
     def get(self, address: str) -> Answer:
         if self._given_up:
@@ -104,7 +105,7 @@ class Client:
         try:
             if _origin(httpx.URL(address)) != self._origin:
                 raise TrackerError(
-                    "it points to another host (a login page?), which is not followed"
+                    "the tracker points to another host (a login page?), which is not followed"
                 )
             self._session = self._session or httpx.Client(
                 headers=self._headers, timeout=self._timeout
@@ -119,7 +120,7 @@ class Client:
         except httpx.TimeoutException:
             raise self._failed(f"no answer in {self._timeout:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise self._failed(f"cannot reach it ({type(error).__name__})") from None
+            raise self._failed(f"cannot reach the tracker ({type(error).__name__})") from None
 
     def _read(self, response: httpx.Response, body: bytes) -> Answer:
         self._failures = 0
@@ -130,12 +131,7 @@ class Client:
                 f"the tracker refuses the credentials (HTTP {status}); check the token"
             )
         if status != 200:
-            causes = {
-                403: "no permission",
-                404: "not found, or no permission to see it",
-                410: "deleted",
-            }
-            raise TrackerError(f"{causes.get(status, 'an unexpected answer')} (HTTP {status})")
+            raise TrackerError(f"{_CAUSES.get(status, 'an unexpected answer')} (HTTP {status})")
         try:
             data = json.loads(body)
         except (ValueError, RecursionError):

@@ -35,10 +35,11 @@ class Jira:
         return ticket.tracker == "jira" and ticket.site == self._site
 
     def fetch(self, ticket: Ticket, *, with_body: bool = False) -> Page:
-        fields = "status,resolution,summary" + ",description" * with_body
-        data = self.client.get(
-            f"{self.client.base}/rest/api/2/issue/{ticket.label}?fields={fields}"
-        ).data
+        address = f"{self.client.base}/rest/api/2/issue/{ticket.label}"
+        address += "?fields=status,resolution,summary"
+        if with_body:
+            address += ",description"
+        data = self.client.get(address).data
         if not text_at(data, "key") or not isinstance(data.get("fields"), dict):
             raise TrackerError(
                 "login required: the answer is not an issue; check JIRA_URL and the token"

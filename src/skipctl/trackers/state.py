@@ -41,17 +41,14 @@ class TrackerState(BaseModel):
         if not path.exists():
             return cls()
         data = read_json(path)
-        if (
-            isinstance(data, dict)
-            and isinstance(data.get("version"), int)
-            and data["version"] > VERSION
-        ):
-            raise SkipctlError(f"version {data['version']} is newer; upgrade skipctl", path, 1)
+        version = data.get("version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            raise SkipctlError(f"version {version} is newer; upgrade skipctl", path, 1)
         try:
             return cls.model_validate(data)
         except ValidationError:
             raise SkipctlError(
-                "it is damaged; restore it, or delete it and run `skipctl sync`", path, 1
+                "this file is damaged; restore it, or delete it and run `skipctl sync`", path, 1
             ) from None
 
     def write(self, folder: Path) -> None:

@@ -1,6 +1,4 @@
-"""Ask the configured trackers about tickets. Addresses and tokens come from the environment
-only.
-"""
+"""Ask the trackers about tickets. Addresses and tokens come only from the environment."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence

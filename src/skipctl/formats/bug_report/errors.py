@@ -68,9 +68,6 @@ def error_for(mention: Mention, errors: Sequence[Quoted], first_test_line: int) 
         return whole[0].text
     # A report either heads each list of tests with its error, or follows each with it.
     if whole[0].line < first_test_line:
-        return next(
-            error.text
-            for error in reversed(whole)
-            if error.line <= max(mention.line, whole[0].line)
-        )
+        above = [error for error in whole if error.line <= max(mention.line, whole[0].line)]
+        return above[-1].text
     return next((error.text for error in whole if error.line >= mention.line), whole[-1].text)

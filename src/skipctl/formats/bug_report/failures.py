@@ -1,6 +1,4 @@
-"""From all of a report's mentions to the tests that still fail, each once and in its fullest
-form.
-"""
+"""From a report's mentions to the tests that still fail, each once and by its fullest id."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -50,9 +48,8 @@ def failing_tests(report: Report) -> list[Mention]:
             and mention.id not in passed
             and not _is_among(mention, struck.get(name, ()))
         ]
-        for chosen in filter(
-            None, (_fullest(mention, current[:_NAMESAKES_COMPARED]) for mention in current)
-        ):
+        compared = current[:_NAMESAKES_COMPARED]
+        for chosen in filter(None, (_fullest(mention, compared) for mention in current)):
             kept = failing.setdefault(chosen.id, chosen)
             kept.is_aside &= chosen.is_aside
             kept.error = kept.error or with_type(chosen.error)

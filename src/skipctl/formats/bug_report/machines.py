@@ -40,9 +40,8 @@ _SYSTEM_LINE = re.compile(
 
 
 def _named_platforms(text: str, table: PlatformTable) -> Iterator[str]:
-    words = _WORD.findall(
-        _HOST_CPU.sub(" , ", re.sub(r"\((?:R|TM)\)", "", without_links(text), flags=re.I))
-    )
+    text = re.sub(r"\((?:R|TM)\)", "", without_links(text), flags=re.I)
+    words = _WORD.findall(_HOST_CPU.sub(" , ", text))
     index = 0
     while index < len(words):
         for size in range(min(_LONGEST_NAME, len(words) - index), 0, -1):
@@ -50,12 +49,8 @@ def _named_platforms(text: str, table: PlatformTable) -> Iterator[str]:
             name = table.lookup(phrase)
             is_vague = name in ("xpu", "cpu") or phrase.lower() in _NEVER_A_PLATFORM
             is_unlisted_id = name and name.startswith("0x") and not table.by_pci_id(name)
-            if (
-                name
-                and not is_vague
-                and not is_unlisted_id
-                and (phrase.isupper() or phrase.lower() not in _ONLY_IN_CAPITALS)
-            ):
+            is_plain_word = phrase.lower() in _ONLY_IN_CAPITALS and not phrase.isupper()
+            if name and not (is_vague or is_unlisted_id or is_plain_word):
                 yield table.by_pci_id(name) or name
                 break
         index += size
@@ -71,11 +66,8 @@ def _narrowest(names: Iterable[str], table: PlatformTable) -> list[str]:
 def platforms_in(report: Report, table: PlatformTable) -> list[str]:
     """What people say counts first. A dump only shows the reporter's own machine."""
     clauses = [clause for text in report.paragraphs() for clause in failing_clauses(text)]
-    said = _narrowest(
-        (name for clause in clauses for name in _named_platforms(clause, table)), table
-    )
-    if said:
-        return said
+    if said := [name for clause in clauses for name in _named_platforms(clause, table)]:
+        return _narrowest(said, table)
     seen: list[str] = []
     for line in report.lines:
         if (line.is_code or line.is_dump) and (
@@ -91,10 +83,9 @@ def platforms_in(report: Report, table: PlatformTable) -> list[str]:
         name for name in seen if name not in table.platforms or table.platforms[name].discrete
     ]
     intel = [name for name in discrete if table.lineage(name)[-1] == "xpu"]
-    on_cuda = (
-        ["cuda"] if any(re.search(r"\bon CUDA\b|\[CUDA\]", clause) for clause in clauses) else []
-    )
-    return _narrowest(intel or discrete or seen or on_cuda, table)
+    if not seen and any(re.search(r"\bon CUDA\b|\[CUDA\]", clause) for clause in clauses):
+        return ["cuda"]
+    return _narrowest(intel or discrete or seen, table)
 
 
 def systems_in(report: Report) -> list[str]:

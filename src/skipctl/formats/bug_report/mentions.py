@@ -61,18 +61,15 @@ def mentions_in(line: Line, number: int) -> Iterator[Mention]:
     for start, end, mention in found:
         before = _SENTENCE_END.split(masked[:start])[-1]
         sentence = before + _SENTENCE_END.split(masked[end:])[0]
-        passes = (
-            _PASSING_CELL.search(masked)
-            if "|" in masked
-            else not line.is_code and says_it_passes(sentence)
-        )
-        mention.line, mention.is_failing = (
-            number,
-            not (passes or line.is_under_passing or re.search(r"\.\.\. (ok|skipped)", masked)),
-        )
-        mention.is_aside = (
-            mention.is_aside and not is_listed and not re.search(r"fail|crash|hang", sentence)
-        )
+        if "|" in masked:
+            passes = bool(_PASSING_CELL.search(masked))
+        else:
+            passes = not line.is_code and says_it_passes(sentence)
+        mention.line = number
+        if passes or line.is_under_passing or re.search(r"\.\.\. (ok|skipped)", masked):
+            mention.is_failing = False
+        if is_listed or re.search(r"fail|crash|hang", sentence):
+            mention.is_aside = False
         yield mention
 
 
@@ -81,7 +78,8 @@ def _spans(text: str, *, is_code: bool) -> Iterator[tuple[int, int, Mention]]:
 
     def claim(start: int, end: int) -> bool:
         is_free = all(end <= left or start >= right for left, right in taken)
-        taken.extend([(start, end)] * is_free)
+        if is_free:
+            taken.append((start, end))
         return is_free
 
     def with_parameters(end: int) -> int:
@@ -93,25 +91,19 @@ def _spans(text: str, *, is_code: bool) -> Iterator[tuple[int, int, Mention]]:
             test = read[0] if read[0].endswith("]") else read[0].rstrip(".)*!?")
             yield found.start(), len(text) - len(read[1]), Mention(test.removeprefix("./"), 0)
     if not taken and (command := _COMMAND.search(text)):
-        mentions = list(
-            _command_tests(command[1].replace("\\", "/").removeprefix("./"), command[0])
-        )
+        path = command[1].replace("\\", "/").removeprefix("./")
+        mentions = list(_command_tests(path, command[0]))
         if mentions and claim(*command.span()):
             yield from ((*command.span(), mention) for mention in mentions)
     for found in _UNITTEST.finditer(text):
         if claim(*found.span()):
-            yield (
-                *found.span(),
-                Mention(id_from_dotted(found[2].removesuffix(f".{found[1]}"), found[1]), 0),
-            )
+            test = id_from_dotted(found[2].removesuffix(f".{found[1]}"), found[1])
+            yield *found.span(), Mention(test, 0)
     for found in _QUALIFIED.finditer(text):
         end = with_parameters(found.end())
         if claim(found.start(), end):
-            yield (
-                found.start(),
-                end,
-                Mention(id_from_dotted(found[1], text[found.start(2) : end]), 0),
-            )
+            test = id_from_dotted(found[1], text[found.start(2) : end])
+            yield found.start(), end, Mention(test, 0)
     for found in _BARE.finditer(text):
         end = with_parameters(found.end())
         is_alone = not text[: found.start()].strip("-* ") and not text[end:].strip(", ")
@@ -125,7 +117,5 @@ def _command_tests(path: str, command: str) -> Iterator[Mention]:
     keywords = _KEYWORDS.search(command)
     expression = keywords[1].strip("\"'`") if keywords and not named else ""
     if re.fullmatch(r"test\w+(?:\[\S*\])?(?: or test\w+(?:\[\S*\])?)*", expression):
-        yield from (
-            Mention(f"{path}::{name}", 0, is_class_unknown=True)
-            for name in expression.split(" or ")
-        )
+        for name in expression.split(" or "):
+            yield Mention(f"{path}::{name}", 0, is_class_unknown=True)

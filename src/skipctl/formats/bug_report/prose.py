@@ -83,9 +83,10 @@ class Report:
                     is_dump = is_dump and not line.startswith("#")
                 elif re.match(r"[A-Z]\w* \w+ \w+", line):
                     is_under_passing = False
-            is_dump = (
-                is_dump or bool(_DUMP_START.match(line.strip()))
-            ) and "</details>" not in line
+            if "</details>" in line:
+                is_dump = False
+            elif _DUMP_START.match(line.strip()):
+                is_dump = True
             self.lines.append(Line(line, is_code, is_dump, is_under_passing))
 
     @property
