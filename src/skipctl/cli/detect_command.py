@@ -9,7 +9,7 @@ from skipctl.cli import options
 from skipctl.cli.output import print_json, print_table, say, warn
 from skipctl.database.compiled import Catalog
 from skipctl.machine.detect import Detection, detect
-from skipctl.machine.facts import Machine
+from skipctl.machine.facts import FACTS, Machine
 from skipctl.machine.probes.runner import ProbeError
 from skipctl.machine.resolve import apply_overrides, detected_machine, driver_only, with_host_facts
 
@@ -38,26 +38,15 @@ def command(
         gpus = [{**asdict(gpu), "chosen": gpu is detection.chosen} for gpu in detection.gpus]
         print_json({**machine.to_json(), "gpus": gpus, "warnings": list(machine.warnings)})
         return
-    facts = {
-        "platform": ", ".join(machine.lineage),
-        "os": machine.os,
-        "driver": ", ".join(f"{scale} {version}" for scale, version in machine.driver.items()),
-        "fp64": {True: "native", False: "not native", None: None}[machine.fp64],
-        "packages": ", ".join(f"{n} {v or 'not installed'}" for n, v in machine.packages.items()),
-        "tags": ", ".join(sorted(machine.tags)),
-        "env": ", ".join(f"{name}={value}" for name, value in machine.env.items()),
-    }
-    print_table(
-        ("fact", "value", "source"),
-        [(k, v or "-", machine.sources.get(k, "")) for k, v in facts.items()],
-    )
+    rows = [(k, fact.show(machine) or "-", machine.sources.get(k, "")) for k, fact in FACTS.items()]
+    print_table(("fact", "value", "source"), rows)
     if detection.gpus:
         say()
         _print_gpus(detection)
 
 
 def _detect(catalog: Catalog, choice: options.MachineChoice) -> tuple[Machine, Detection]:
-    overrides = choice.overrides.with_environment(os.environ)
+    overrides = choice.all_overrides
     try:
         detection = detect(catalog.table, os.environ, overrides.device)
     except ProbeError as error:
@@ -68,8 +57,7 @@ def _detect(catalog: Catalog, choice: options.MachineChoice) -> tuple[Machine, D
     device = detected_machine(detection, catalog.table)
     if overrides.platform:
         device = driver_only(device, overrides.platform)
-    asked = catalog.required_facts()
-    asked.packages.update(("python", "torch"))
+    asked = catalog.required_facts({"packages": ("python", "torch")})
     tags = catalog.tags if catalog.databases else {tag.lower() for tag in overrides.tags}
     return apply_overrides(with_host_facts(device, asked, os.environ), overrides, tags), detection
 

@@ -8,9 +8,8 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import emit, layout
-from skipctl.database.compiled import Catalog
-from skipctl.machine.platforms import UNKNOWN_GPU
-from skipctl.machine.resolve import RequiredFacts, this_machine
+from skipctl.machine.platforms import PlatformTable
+from skipctl.machine.resolve import this_machine
 from skipctl.support.errors import display_path
 from skipctl.support.writing import write_atomically
 
@@ -62,20 +61,15 @@ def command(
 def _configuration(folder: Path, choice: options.MachineChoice) -> str:
     overrides = choice.overrides.with_environment(os.environ)
     tags = [tag.lower() for tag in overrides.tags]
-    machine = this_machine(
-        Catalog([]).table, tags, overrides, RequiredFacts(device=True), os.environ
-    )
-    platform = machine.pci_id if machine.platform == UNKNOWN_GPU else machine.platform
-    target = {
-        "platform": platform or machine.backend,
-        "os": machine.os,
-        **({"tags": tags} if tags else {}),
-    }
-    paths = [name for name in ("tests", "test") if (folder.parent / name).is_dir()]
+    machine = this_machine(PlatformTable(), tags, overrides, {"platform": set()}, os.environ)
+    platform = machine.platform_word
+    target: dict[str, object] = {"platform": platform or machine.backend, "os": machine.os}
+    if tags:
+        target["tags"] = tags
+    name = "-".join([str(platform), str(machine.os), *tags])
+    paths = [path for path in ("tests", "test") if (folder.parent / path).is_dir()]
     return _TEMPLATE.format(
         tags=emit.document({"tags": tags}),
-        targets=emit.document(
-            {"targets": {"-".join([str(platform), str(machine.os), *tags]): target}}
-        ),
+        targets=emit.document({"targets": {name: target}}),
         paths=emit.inline(paths),
     )

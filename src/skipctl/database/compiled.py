@@ -12,7 +12,7 @@ from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.machine.resolve import Overrides, RequiredFacts, this_machine
 from skipctl.model.nodeid import Parts, path_parts
-from skipctl.rules.conditions import required_facts
+from skipctl.rules.conditions import Condition, required_facts
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
@@ -61,8 +61,9 @@ class Catalog:
             raise SkipctlError(f"{problem} (targets are declared in skipctl.yaml)")
         return self.targets[name]
 
-    def required_facts(self) -> RequiredFacts:
-        return required_facts(c for rule in self.rules for c in (*rule.when, *rule.unless))
+    def required_facts(self, *more: Condition) -> RequiredFacts:
+        conditions = [c for rule in self.rules for c in (*rule.when, *rule.unless)]
+        return required_facts([*conditions, *more])
 
     def this_machine(self, overrides: Overrides, environ: Mapping[str, str]) -> Machine:
         return this_machine(self.table, self.tags, overrides, self.required_facts(), environ)

@@ -6,10 +6,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from skipctl.machine.facts import FACTS
+
 _PLAIN = re.compile(r"[A-Za-z_](?:(?!: | #).)*(?<![: ])")
 _OTHER_TYPES = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 # Keys whose values are numbers, booleans or dates to an editor.
-_TYPED = {"version", "fp64", "intermittent", "opened", "expires"}
+_TYPED = {"version", "intermittent", "opened", "expires"}
+_TYPED.update(key for key, fact in FACTS.items() if fact.shape == "flag")
 
 
 def quoted(text: str) -> str:

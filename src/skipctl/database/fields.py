@@ -6,16 +6,15 @@ import contextlib
 import datetime
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from skipctl.database.emit import quoted
-from skipctl.machine import packages
-from skipctl.machine.facts import SYSTEMS, canonical_os
-from skipctl.machine.platforms import PlatformTable, parse_pci_id
-from skipctl.machine.resolve import canonical_tag
+from skipctl.machine.fact import Fact, check_word
+from skipctl.machine.fact import Vocabulary as Vocabulary
+from skipctl.machine.facts import FACTS
+from skipctl.machine.platforms import parse_pci_id
 from skipctl.model.dtypes import DTYPES, SPELLINGS, canonical_dtype
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.rules.selectors import check_file, check_selector
@@ -32,17 +31,8 @@ _EMPTY = (
 _NAMED_MONTH_FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
 
 
-@dataclass
-class Vocabulary:
-    """The words that a database's configuration allows. Validation takes it as its context."""
-
-    table: PlatformTable = field(default_factory=PlatformTable)
-    tags: Collection[str] = ()
-
-
-def vocabulary(info: ValidationInfo) -> Vocabulary:
-    assert isinstance(info.context, Vocabulary)
-    return info.context
+class NewerFormatError(ValueError):
+    """The file was written for a later release."""
 
 
 def _text(value: Any) -> Any:
@@ -102,7 +92,7 @@ def _version(value: Any) -> int:
     text = str(_text(value))
     number = int(text.partition(".")[0]) if re.fullmatch(r"[0-9]{1,9}(\.0)?", text) else 0
     if number > FORMAT_VERSION:
-        raise ValueError(
+        raise NewerFormatError(
             f"format version {number} is newer than this release reads; upgrade skipctl"
         )
     if number != FORMAT_VERSION:
@@ -133,31 +123,6 @@ def _pci_id(text: str) -> str:
     return pci_id
 
 
-def _new_word(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.+-]*", text.strip()):
-        raise ValueError(f"{text!r} must be one word: letters, digits, '.', '_', '+' and '-'")
-    return text.strip().lower()
-
-
-def check_variable(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
-        raise ValueError(f"{text!r} is not the name of an environment variable")
-    return text
-
-
-def _package_range(text: str) -> str:
-    packages.parse_range(text)
-    return text
-
-
-def _platform(text: str, info: ValidationInfo) -> str:
-    return vocabulary(info).table.canonical(text)
-
-
-def _tag(text: str, info: ValidationInfo) -> str:
-    return canonical_tag(text, vocabulary(info).tags)
-
-
 def _enum(words: Collection[str]) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "enum": list(words)})
 
@@ -169,6 +134,7 @@ Some = Annotated[
 ]
 Many = Annotated[list[T], BeforeValidator(as_list), _OrOneValue(required=False)]
 Filled = Annotated[T, BeforeValidator(not_empty)]
+Section = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
 
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": "string", "minLength": 1})]
 Value = Annotated[
@@ -183,20 +149,35 @@ Date = Annotated[
 ]
 Action = Annotated[Text, AfterValidator(_word_of("action", ACTIONS)), _enum(ACTIONS)]
 Kind = Annotated[Text, AfterValidator(_word_of("kind", KINDS)), _enum(KINDS)]
-System = Annotated[Text, AfterValidator(canonical_os), _enum(SYSTEMS)]
 Dtype = Annotated[
     Text,
     AfterValidator(canonical_dtype),
     _enum([*SPELLINGS, *(f"torch.{word}" for word in (*DTYPES, "half", "float", "double"))]),
 ]
-PlatformWord = Annotated[Text, AfterValidator(_platform)]
 PciId = Annotated[Text, AfterValidator(_pci_id)]
-NewWord = Annotated[Text, AfterValidator(_new_word)]
-Tag = Annotated[Text, AfterValidator(_tag)]
-Variable = Annotated[str, AfterValidator(check_variable)]
-PackageName = Annotated[str, AfterValidator(lambda name: packages.canonical_name(_new_word(name)))]
-PackageRange = Annotated[Text, AfterValidator(_package_range)]
-PackageVersion = Annotated[Text, AfterValidator(packages.check_version)]
+NewWord = Annotated[Text, AfterValidator(check_word)]
+Variable = Annotated[str, AfterValidator(FACTS["env"].parse_name)]
 SelectorText = Annotated[Text, AfterValidator(lambda text: check_selector(text.strip("\n")))]
 FileText = Annotated[Text, AfterValidator(check_file)]
 Signature = Annotated[Text, AfterValidator(lambda text: check_signature(text.strip("\n")))]
+
+
+def fact_type(fact: Fact, *, in_target: bool) -> Any:
+    """Return the type of a fact in a condition, or in a target. Validation needs a `Vocabulary`."""
+    parse = fact.parse_target if in_target else fact.parse
+    value: Any = {"flag": Boolean, "custom": Filled[Any]}.get(fact.shape, Text)  # type: ignore[misc]
+    if fact.takes_any_value:
+        value = Value
+    value = Annotated[value, AfterValidator(lambda text, info: parse(text, info.context))]
+    if fact.schema:
+        value = Annotated[value, WithJsonSchema(dict(fact.schema))]
+    name: Any = Annotated[str, AfterValidator(fact.parse_name)]
+    types: dict[str, tuple[Any, Any]] = {
+        "word": (Some[value], value | None),
+        "words": (Some[value], Many[value]),
+        "flag": (value, value | None),
+        "mapping": (Filled[dict[name, Some[value]]], Section[dict[name, value]]),
+        "custom": (value, value),
+    }
+    condition_type, target_type = types[fact.shape]
+    return target_type if in_target else condition_type

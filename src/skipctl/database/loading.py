@@ -13,10 +13,10 @@ from pydantic import ValidationError
 
 from skipctl.database import layout, nodes
 from skipctl.database.compiled import Catalog, CompiledDatabase
-from skipctl.database.fields import Vocabulary
+from skipctl.database.fields import NewerFormatError, Vocabulary
 from skipctl.database.models import MODEL_BELOW, Config, IssueModel, Model, RuleModel, When, Words
 from skipctl.database.nodes import Node
-from skipctl.machine.platforms import PlatformTable
+from skipctl.machine.platforms import PlatformTable, UndeclaredWordError
 from skipctl.model.nodeid import Parts, path_parts
 from skipctl.rules.judge import fits_kind
 from skipctl.rules.patterns import REGEX_PREFIX
@@ -27,6 +27,10 @@ from skipctl.support.memory import collector_paused
 from skipctl.support.reading import decode
 
 M = TypeVar("M", bound=Model)
+
+
+class _NeedsConfigError(SkipctlError):
+    """A word in an issue that the configuration would have to declare."""
 
 
 @dataclass
@@ -98,15 +102,11 @@ def inspect_database(folder: Path, files: layout.Files | None = None) -> Databas
             database.problems.append(error)
     if any(layout.is_config(Path(problem.file or "").name) for problem in database.problems):
         # Words that a broken configuration declares would each be an error too.
-        database.problems = [p for p in database.problems if _is_own_fault(p)]
+        database.problems = [
+            problem for problem in database.problems if not isinstance(problem, _NeedsConfigError)
+        ]
     database.ruleset = RuleSet(issues, root)
     return database
-
-
-def _is_own_fault(problem: SkipctlError) -> bool:
-    return (
-        layout.is_config(Path(problem.file or "").name) or layout.CONFIG_FILE not in problem.message
-    )
 
 
 def read_document(folder: Path, name: str, content: bytes) -> Document:
@@ -192,8 +192,12 @@ def _validate(model: type[M], document: Document, vocabulary: Vocabulary) -> M:
     except ValidationError as error:
         details: list[Any] = error.errors(include_url=False)
         # A newer file's other problems are only its new keys.
-        newer = [detail for detail in details if "upgrade skipctl" in detail["msg"]]
+        newer = [detail for detail in details if _is_caused_by(detail, NewerFormatError)]
         raise InvalidInputError(list(_problems(newer or details[:100], model, document))) from None
+
+
+def _is_caused_by(detail: Any, kind: type[ValueError]) -> bool:
+    return isinstance(detail.get("ctx", {}).get("error"), kind)
 
 
 def _problems(details: list[Any], model: type[Model], document: Document) -> Iterator[SkipctlError]:
@@ -208,10 +212,14 @@ def _problems(details: list[Any], model: type[Model], document: Document) -> Ite
             node = node.key or node
         elif kind == "missing":
             message = f"the key {keys[-1]!r} is missing; add it"
-            message += " as `version: 1`" if keys[-1] == "version" else ""
+            if keys[-1] == "version":
+                message += " as `version: 1`"
         else:
             cause = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             if kind in ("model_type", "dict_type"):
                 cause = "expected a mapping, written as `key: value`"
             message = f"{keys[-1]}: {cause}" if keys else cause
-        yield SkipctlError(message, document.path, node.line, node.column)
+        if _is_caused_by(detail, UndeclaredWordError) and not layout.is_config(document.name):
+            yield _NeedsConfigError(message, document.path, node.line, node.column)
+        else:
+            yield SkipctlError(message, document.path, node.line, node.column)

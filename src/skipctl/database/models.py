@@ -4,79 +4,30 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from skipctl.database import fields
-from skipctl.database.fields import Filled, Many, Some, Text, Value, Variable
-from skipctl.machine import drivers
+from skipctl.database.fields import Filled, Many, Section, Some, Text, Value, Variable
+from skipctl.machine.facts import FACTS
 
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-def _by_scale(value: Any, info: ValidationInfo, *, ranges: bool) -> dict[str, list[str]]:
-    """Read `driver`: a mapping by scale, or bare texts whose spelling shows theirs."""
-    backends = fields.vocabulary(info).table.backends
-    entries = value.items() if isinstance(fields.not_empty(value), dict) else [(None, value)]
-    result: dict[str, list[str]] = {}
-    for word, texts in entries:
-        for text in fields.as_list(fields.not_empty(texts)):
-            if not isinstance(text, str):
-                raise ValueError("write it like {level-zero: '>=1.6.33276+22, <1.6.34666'}")
-            if word is not None:
-                scale = drivers.canonical_scale(word, backends)
-            else:
-                scale = drivers.scale_of_range(text) if ranges else drivers.guess_scale(text)
-            (drivers.parse_range if ranges else drivers.parse_version)(scale, text)
-            result.setdefault(scale, []).append(text)
-    return result
+def _fact_fields(*, in_target: bool) -> Any:
+    """Return a model with one optional field for each fact."""
+    definitions: dict[str, Any] = {}
+    for key, fact in FACTS.items():
+        field = Field(fact.unset, description=None if in_target else fact.description)
+        definitions[key] = (fields.fact_type(fact, in_target=in_target), field)
+    return create_model("Facts", __base__=Model, **definitions)
 
 
-def _ranges(value: Any, info: ValidationInfo) -> dict[str, list[str]]:
-    return _by_scale(value, info, ranges=True)
-
-
-def _versions(value: Any, info: ValidationInfo) -> dict[str, str]:
-    versions = _by_scale(value, info, ranges=False)
-    if any(len(texts) > 1 for texts in versions.values()):
-        raise ValueError("a target has one driver version on each scale")
-    return {scale: texts[0] for scale, texts in versions.items()}
-
-
-_TEXTS: list[dict[str, Any]] = [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]
-_DRIVER_SCHEMA = WithJsonSchema(
-    {"anyOf": [*_TEXTS, {"type": "object", "additionalProperties": {"anyOf": _TEXTS}}]}
-)
-DriverRanges = Annotated[dict[str, list[str]], BeforeValidator(_ranges), _DRIVER_SCHEMA]
-DriverVersions = Annotated[dict[str, str], BeforeValidator(_versions), _DRIVER_SCHEMA]
-Section = Annotated[fields.T, BeforeValidator(lambda value: {} if value is None else value)]
-
-
-class When(Model):
+class When(_fact_fields(in_target=False)):  # type: ignore[misc]
     """Machines. All keys must hold; a key holds if any of its values does."""
 
     model_config = ConfigDict(json_schema_extra={"minProperties": 1})
-
-    platform: Some[fields.PlatformWord] = Field(
-        [], description="A GPU, alias, family, backend, quoted PCI id, or cpu."
-    )
-    os: Some[fields.System] = []
-    driver: DriverRanges = Field({}, description="Version ranges, by scale.")
-    packages: Filled[dict[fields.PackageName, Some[fields.PackageRange]]] = Field(
-        {}, description="Version ranges of installed packages, or of python."
-    )
-    fp64: fields.Boolean = Field(False, description="Whether double precision is native.")
-    tags: Some[fields.Tag] = Field([], description="Words declared in skipctl.yaml.")
-    env: Filled[dict[Variable, Some[Value]]] = Field({}, description="Variables, read at start-up.")
 
 
 class Unless(When):
@@ -132,16 +83,8 @@ class IssueModel(Model):
     rules: Many[Filled[RuleModel]] = []
 
 
-class Target(Model):
+class Target(_fact_fields(in_target=True)):  # type: ignore[misc]
     """A machine that CI has. What it omits is unknown, except tags and env, which are empty."""
-
-    platform: fields.PlatformWord | None = None
-    os: fields.System | None = None
-    driver: DriverVersions = {}
-    packages: Section[dict[fields.PackageName, fields.PackageVersion]] = {}
-    fp64: fields.Boolean | None = None
-    tags: Many[fields.Tag] = []
-    env: Section[dict[Variable, Value]] = {}
 
 
 class PlatformModel(Model):

@@ -126,3 +126,10 @@ def in_range(scale: str, version: str, text: str) -> Truth:
     if parsed is None:
         return None
     return all_of(satisfies(parsed, *bound) for bound in parse_range(scale, text))
+
+
+def is_empty_range(scale: str, text: str) -> bool:
+    """If any version fits, one at a bound or next to it does."""
+    bounds = parse_range(scale, text)
+    samples = [(*v[:-1], v[-1] + step, 0, 0, 0) for _, v in bounds for step in (-1, 0, 1)]
+    return not any(all(satisfies(sample, *bound) for bound in bounds) for sample in samples)

@@ -70,3 +70,12 @@ def in_range(version: str, text: str) -> Truth:
         bound.contains(parsed if re.search(r"[a-z+]", bound.version) else parsed.base_version, True)
         for bound in parse_range(text)
     )
+
+
+def is_empty_range(text: str) -> bool:
+    """If any release fits, one at a bound, next to it or at either extreme does."""
+    versions = [bound.version.removesuffix(".*") for bound in parse_range(text)]
+    if not all(re.fullmatch(r"[\d.]+", version) for version in versions):
+        return False
+    nearby = [version + end for version in versions for end in ("", ".0.0.1", ".99999")]
+    return not any(in_range(sample, text) for sample in ("0", "99999", *nearby))

@@ -22,6 +22,10 @@ _BRAND_WORDS = re.compile(
 )
 
 
+class UndeclaredWordError(ValueError):
+    """A platform or tag that is neither built in nor declared in the configuration."""
+
+
 def squash(word: str) -> str:
     """Drop what spellings of one name differ in: case, trademark signs and separators."""
     return re.sub(r"\((?:r|tm)\)|[^a-z0-9]", "", word.lower())
@@ -92,7 +96,7 @@ class PlatformTable:
             if squash(word).removeprefix("intel").removesuffix("graphics") == squash(vague):
                 raise ValueError(f"platform {word!r} is ambiguous; write {candidates}")
         hint = unknown_word("platform", word, self.words)
-        raise ValueError(f"{hint} (other hardware goes under `platforms` in skipctl.yaml)")
+        raise UndeclaredWordError(f"{hint} (other hardware goes under `platforms` in skipctl.yaml)")
 
     def lineage(self, word: str) -> tuple[str, ...]:
         """Return a canonical word, then each wider word that includes it."""

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from skipctl.machine import drivers, packages
-from skipctl.machine.facts import Machine, canonical_os, platform_facts
+from skipctl.machine.fact import Vocabulary
+from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.gpu import Gpu
 from skipctl.machine.platforms import CPU, PlatformTable
-from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.support.errors import SkipctlError
 
 if TYPE_CHECKING:
     from skipctl.machine.detect import Detection
 
-OVERRIDE = "override"
+# The keys that the rules ask about, with the names below each. The GPU is probed only if needed.
+RequiredFacts = dict[str, set[str]]
 
 
 @dataclass(repr=False)
@@ -49,138 +50,77 @@ def _words(values: Sequence[str | None]) -> list[str]:
     return [word for value in values for word in re.split(r"[,;\s]+", value or "") if word]
 
 
-@dataclass(eq=False, repr=False)
-class RequiredFacts:
-    """What the rules ask about. Nothing else is looked up."""
-
-    device: bool = False
-    driver: bool = False
-    packages: set[str] = field(default_factory=set)
-    env: set[str] = field(default_factory=set)
-
-
-@contextlib.contextmanager
-def _as_usage_error() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise SkipctlError(str(error)) from None
+def parse_overrides(base: Machine, overrides: Overrides, tags: Collection[str]) -> dict[str, Any]:
+    """Return the value of each overridden fact. `tags` are the declared ones."""
+    values: dict[str, Any] = {}
+    for key, fact in FACTS.items():
+        if given := getattr(overrides, key, None):
+            # The platform comes first, and is a hint to the scale of a bare driver version.
+            machine = with_claims(base, values)
+            try:
+                values[key] = fact.parse_option(given, machine, Vocabulary(base.table, tags))
+            except ValueError as error:
+                raise SkipctlError(str(error)) from None
+    return values
 
 
-def apply_overrides(base: Machine, overrides: Overrides, declared_tags: Collection[str]) -> Machine:
-    facts: dict[str, Any] = {}
-    with _as_usage_error():
-        if overrides.platform:
-            facts = platform_facts(base.table.canonical(overrides.platform), base.table)
-        if overrides.os:
-            facts["os"] = canonical_os(overrides.os)
-        if overrides.driver:
-            backend = facts.get("backend", base.backend)
-            given = dict(_driver(text, backend, base.table) for text in overrides.driver)
-            facts["driver"] = {**base.driver, **given}
-        if overrides.tags:
-            facts["tags"] = frozenset(canonical_tag(tag, declared_tags) for tag in overrides.tags)
-        if overrides.packages:
-            facts["packages"] = {**base.packages, **dict(map(_package, overrides.packages))}
-    given_facts = [key for key in facts if key not in ("backend", "pci_id")]
-    return replace(base, **facts, sources={**base.sources, **dict.fromkeys(given_facts, OVERRIDE)})
+def with_claims(machine: Machine, values: Mapping[str, Any]) -> Machine:
+    for key, value in values.items():
+        machine = machine.with_fact(key, value, "override")
+    return machine
 
 
-def canonical_tag(word: str, declared: Collection[str]) -> str:
-    tag = word.strip().lower()
-    if tag not in declared:
-        raise ValueError(
-            f"{unknown_word('tag', word, declared)} (tags are declared in skipctl.yaml)"
-        )
-    return tag
-
-
-def _driver(text: str, backend: str | None, table: PlatformTable) -> tuple[str, str]:
-    word, _, version = text.rpartition("=")
-    if word:
-        scale = drivers.canonical_scale(word, table.backends)
-    else:
-        scale = drivers.guess_scale(version, backend)
-    drivers.parse_version(scale, version)
-    return scale, version
-
-
-def _package(text: str) -> tuple[str, str | None]:
-    name, equals, version = text.partition("=")
-    if not (name and equals):
-        raise ValueError(f"cannot read the package {text!r}; write it like torch=2.6.0")
-    version = version.lstrip("=")
-    return packages.canonical_name(name), packages.check_version(version) if version else None
+def apply_overrides(base: Machine, overrides: Overrides, tags: Collection[str]) -> Machine:
+    return with_claims(base, parse_overrides(base, overrides, tags))
 
 
 def detected_machine(detection: Detection, table: PlatformTable) -> Machine:
-    gpu = detection.chosen
-    if gpu is None:
-        sources = dict.fromkeys(("platform", "fp64"), "no GPU found")
-        return Machine(table, sources=sources, **platform_facts(CPU, table))
-    basis = ""
-    if gpu.pci_id and table.by_pci_id(gpu.pci_id):
-        basis = ", by PCI id"
-    elif gpu.ip_version and table.by_ip_version(gpu.ip_version):
-        basis = f", by IP version {gpu.ip_version}"
-    sources = {"platform": gpu.source + basis}
-    if gpu.driver:
-        sources["driver"] = "NVML" if gpu.source == "libcuda" else gpu.source
-    if gpu.fp64 is not None:
-        tabled = table.native_fp64(gpu.platform or "") is not None
-        sources["fp64"] = "platform table" if tabled else gpu.source
-    return Machine(
-        table,
-        platform=gpu.platform,
-        backend=gpu.backend,
-        pci_id=gpu.pci_id,
-        driver=gpu.driver,
-        fp64=gpu.fp64,
-        sources=sources,
-        warnings=tuple(detection.warnings),
-        gpu_problem=gpu.problem,
-    )
+    gpu = detection.chosen or Gpu(backend=CPU, platform=CPU, fp64=True, source="no GPU found")
+    machine = Machine(table, warnings=tuple(detection.warnings), gpu_problem=gpu.problem)
+    sources = {}
+    for key, fact in FACTS.items():
+        if fact.needs_gpu:
+            value, source = fact.from_gpu(gpu, table)
+            machine = machine.with_fact(key, value)
+            if source:
+                sources[key] = source
+    return replace(machine, backend=gpu.backend, pci_id=gpu.pci_id, sources=sources)
 
 
 def detect_device(table: PlatformTable, device: str | None, environ: Mapping[str, str]) -> Machine:
-    from skipctl.machine.detect import detect
+    from skipctl.machine.detect import detect  # most test runs never need the probes
 
     return detected_machine(detect(table, environ, device), table)
 
 
-def _device_facts(
+def _gpu_facts(
     table: PlatformTable, overrides: Overrides, asked: RequiredFacts, environ: Mapping[str, str]
 ) -> Machine:
-    wants_driver = asked.driver and not overrides.driver
-    if not (wants_driver if overrides.platform else asked.device):
-        return Machine(table)
-    from skipctl.machine.probes.runner import ProbeError
-
-    if not overrides.platform:
+    if not overrides.platform and any(FACTS[key].needs_gpu for key in asked):
         return detect_device(table, overrides.device, environ)
-    try:
-        return driver_only(detect_device(table, overrides.device, environ), overrides.platform)
-    except ProbeError:
-        return Machine(table)  # the override is the remedy for this, so the driver stays unknown
+    if overrides.platform and "driver" in asked and not overrides.driver:
+        from skipctl.machine.probes.runner import ProbeError
+
+        # Naming the platform is the remedy for a failing probe, so the driver stays unknown.
+        with contextlib.suppress(ProbeError):
+            return driver_only(detect_device(table, overrides.device, environ), overrides.platform)
+    return Machine(table)
 
 
 def driver_only(found: Machine, platform: str) -> Machine:
     """Keep what detection can add to an overridden platform: a driver of the same backend."""
-    with _as_usage_error():
-        backend = platform_facts(found.table.canonical(platform), found.table)["backend"]
-    if backend != found.backend or not found.driver:
-        return Machine(found.table)
-    return Machine(found.table, driver=found.driver, sources={"driver": found.sources["driver"]})
+    blank = Machine(found.table)
+    if apply_overrides(blank, Overrides(platform), ()).backend != found.backend:
+        return blank
+    return blank.with_fact("driver", found.driver, found.sources.get("driver"))
 
 
-def with_host_facts(device: Machine, asked: RequiredFacts, environ: Mapping[str, str]) -> Machine:
-    return replace(
-        device,
-        os={"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"),
-        packages={name: packages.installed_version(name) for name in sorted(asked.packages)},
-        env={name: environ[name] for name in sorted(asked.env) if name in environ},
-        sources={**device.sources, "os": "Python", "packages": "installed metadata"},
-    )
+def with_host_facts(machine: Machine, asked: RequiredFacts, environ: Mapping[str, str]) -> Machine:
+    """Add the facts that need no GPU probe."""
+    for key, fact in FACTS.items():
+        if not fact.needs_gpu:
+            machine = machine.with_fact(key, fact.detect(asked.get(key, ()), environ), fact.source)
+    return machine
 
 
 def this_machine(
@@ -190,5 +130,5 @@ def this_machine(
     asked: RequiredFacts,
     environ: Mapping[str, str],
 ) -> Machine:
-    device = _device_facts(table, overrides, asked, environ)
-    return apply_overrides(with_host_facts(device, asked, environ), overrides, declared_tags)
+    machine = _gpu_facts(table, overrides, asked, environ)
+    return apply_overrides(with_host_facts(machine, asked, environ), overrides, declared_tags)

@@ -7,10 +7,18 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AwareDatetime, BaseModel, PlainSerializer, PlainValidator, ValidationError
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    create_model,
+)
 
 from skipctl import __version__
-from skipctl.machine.facts import Machine
+from skipctl.machine.facts import FACTS, Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.outcome import Outcome, Status
 from skipctl.support.errors import SkipctlError
@@ -85,21 +93,19 @@ class Coverage(BaseModel):
     """Selectors that may also select tests in files that the run did not see."""
 
 
-class MachineFacts(BaseModel):
+_FACT_FIELDS: dict[str, Any] = {key: (fact.stored_type, fact.unset) for key, fact in FACTS.items()}
+
+
+class MachineFacts(create_model("Facts", **_FACT_FIELDS)):  # type: ignore[misc]
+    """A machine as it is stored. Keys that a later release adds are ignored."""
+
     name: str | None = None
-    platform: str | None = None
     backend: str | None = None
     pci_id: str | None = None
-    os: str | None = None
-    driver: dict[str, str] = {}
-    fp64: bool | None = None
-    packages: dict[str, str | None] = {}
-    tags: list[str] = []
-    env: dict[str, str] = {}
-    sources: dict[str, str] = {}
+    sources: dict[str, str] = Field(default_factory=dict)
 
     def as_machine(self, table: PlatformTable) -> Machine:
-        return Machine.from_json(self.model_dump(), table)
+        return Machine.from_json(self.model_dump(exclude={"name"}), table)
 
 
 class Evidence(BaseModel):

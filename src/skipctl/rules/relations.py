@@ -8,7 +8,7 @@ from typing import Any
 
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.nodeid import NodeId
-from skipctl.rules.conditions import Condition
+from skipctl.rules.conditions import Condition, facts_in
 from skipctl.rules.rules import Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
@@ -53,14 +53,10 @@ def filters_cover(
 def condition_covers(wide: Condition, narrow: Condition, table: PlatformTable) -> bool:
     """Whether `wide` holds on every machine on which `narrow` does."""
 
-    def key_covers(key: str) -> bool:
-        if key == "platform":
-            return all(not set(table.lineage(word)).isdisjoint(wide[key]) for word in narrow[key])
-        if key in ("os", "tags"):
-            return set(narrow[key]) <= set(wide[key])
-        return bool(wide[key] == narrow[key])
-
-    return all(key in narrow and key_covers(key) for key in wide if key != "tests")
+    return all(
+        fact.key in narrow and fact.covers(wanted, narrow[fact.key], table)
+        for fact, wanted in facts_in(wide)
+    )
 
 
 class Coverers:

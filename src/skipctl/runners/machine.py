@@ -4,67 +4,58 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from typing import Any
 
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
-from skipctl.machine import drivers
-from skipctl.machine.facts import Machine
-from skipctl.machine.platforms import CPU, UNKNOWN_GPU
+from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.platforms import CPU
 from skipctl.machine.probes.runner import ProbeError
-from skipctl.machine.resolve import apply_overrides, detect_device, with_host_facts
+from skipctl.machine.resolve import detect_device, parse_overrides, with_claims, with_host_facts
 from skipctl.machine.visibility import pin_device
 from skipctl.support.errors import SkipctlError
 
-_ALWAYS_RECORDED = ("python", "torch", "triton", "triton-xpu", "pytorch-triton-xpu")
+_ALWAYS_RECORDED = {"packages": ("python", "torch", "triton", "triton-xpu", "pytorch-triton-xpu")}
 
 
 def verifying_machine(
     catalog: Catalog, choice: MachineChoice, extra_env: Mapping[str, str], devices: Sequence[int]
 ) -> tuple[Machine, bool]:
-    """Return the machine, and whether a GPU was really detected. A false label is refused."""
-    overrides = choice.as_overrides(catalog)
-    target_env = catalog.target(choice.target).env if choice.target else {}
-    environ = {**os.environ, **extra_env, **target_env}
-    asked = catalog.required_facts()
-    asked.packages.update(
-        _ALWAYS_RECORDED, *(target.packages for target in catalog.targets.values())
-    )
-    asked.env.update(*(target.env for target in catalog.targets.values()))
+    """Return the machine, and whether a GPU was really detected. A false claim is refused."""
+    target = choice.resolve(catalog) if choice.target else Machine(catalog.table)
+    environ = {**os.environ, **extra_env, **target.env}
     try:
-        device = detect_device(catalog.table, overrides.device, environ)
-        if devices and device.platform != CPU:  # the children's GPU, which may be of another kind
-            pinned = {**environ, **pin_device(device.backend, devices[0], environ)}
-            device = detect_device(catalog.table, device.backend, pinned)
+        gpu = detect_device(catalog.table, choice.device, environ)
+        if devices and gpu.platform != CPU:  # the children's GPU, which may be of another kind
+            pinned = {**environ, **pin_device(gpu.backend, devices[0], environ)}
+            gpu = detect_device(catalog.table, gpu.backend, pinned)
     except ProbeError:
-        if not overrides.platform:
+        if not (target.platform or choice.all_overrides.platform):
             raise
-        device = Machine(catalog.table)
-    detected = with_host_facts(device, asked, environ)
-    claimed = apply_overrides(detected, overrides, catalog.tags)
+        gpu = Machine(catalog.table)
+    # Prune compares evidence with every target, so it records all that any of them declares.
+    declared = [facts for database in catalog.databases for facts in database.targets.values()]
+    detected = with_host_facts(gpu, catalog.required_facts(_ALWAYS_RECORDED, *declared), environ)
+    if choice.target:
+        claims = _claims_of(target, choice)
+    else:
+        claims = parse_overrides(detected, choice.all_overrides, catalog.tags)
+    claimed = with_claims(detected, claims)
     if detected.platform in (None, CPU):
         return claimed, False
-    if contradiction := _contradiction(detected, claimed):
-        raise SkipctlError(
-            f"{contradiction} contradicts this machine ({detected.describe()}), and evidence must "
-            "say where it was made; drop the override, or choose another GPU with --device"
-        )
+    for fact in FACTS.values():
+        if claim := fact.contradiction(detected, claimed):
+            raise SkipctlError(
+                f"{claim} contradicts this machine ({detected.describe()}), and evidence must "
+                "say where it was made; drop the override, or choose another GPU with --device"
+            )
     if detected.is_platform(claimed.lineage[0]):  # detection knows at least as much
-        claimed = apply_overrides(detected, replace(overrides, platform=None), catalog.tags)
-    return replace(claimed, driver={**claimed.driver, **detected.driver}), True
+        claims.pop("platform", None)
+    return with_claims(detected, claims).with_fact("driver", detected.driver), True
 
 
-def _contradiction(detected: Machine, claimed: Machine) -> str | None:
-    is_new_card = detected.platform == UNKNOWN_GPU and claimed.backend == detected.backend
-    if detected.is_platform(claimed.lineage[0]) is False and not is_new_card:
-        return f"the platform {claimed.lineage[0]}"
-    if claimed.os != detected.os:
-        return f"the system {claimed.os}"
-    for scale, version in claimed.driver.items():
-        real = detected.driver.get(scale)
-        differs = (
-            real not in (None, version) and drivers.in_range(scale, str(real), version) is False
-        )
-        if differs or detected.can_have_driver(scale) is False:
-            return f"the driver {version}"
-    return None
+def _claims_of(target: Machine, choice: MachineChoice) -> dict[str, Any]:
+    """A target claims only what an option could. The other facts are always detected."""
+    values = {key: target.get(key) for key in FACTS if hasattr(choice.overrides, key)}
+    values["platform"] = target.pci_id or target.platform
+    return {key: value for key, value in values.items() if value}

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from skipctl.features.prune.evidence_set import EvidenceFile
-from skipctl.machine import drivers, packages
-from skipctl.machine.facts import Machine
-from skipctl.machine.platforms import UNKNOWN_GPU, PlatformTable
+from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.platforms import PlatformTable
 from skipctl.rules.conditions import Condition, holds
-from skipctl.rules.machines import expand_condition
+from skipctl.rules.machines import combinations, example_machines, expand_condition, identity_part
 from skipctl.rules.rules import Rule
 
 
@@ -28,43 +26,20 @@ class Target:
         return {*self.machine.tags, *self.machine.env.items()}
 
     def conditions(self) -> Iterator[Condition]:
-        """Yield conditions that hold on it, the plainest first. A mapping can require one tag."""
-        machine = self.machine
-        plain: dict[str, Any] = {
-            "platform": list(machine.lineage[:1]),
-            "os": [machine.os] if machine.os else [],
-            "env": {name: [value] for name, value in machine.env.items()},
-        }
-        versions = {
-            "driver": {scale: [f"=={version}"] for scale, version in machine.driver.items()},
-            "packages": {name: [str(version)] for name, version in machine.packages.items()},
-        }
-        for more in ({}, versions):
-            for tags in [[tag] for tag in sorted(machine.tags)] or [[]]:
-                condition = {k: v for k, v in {**plain, "tags": tags, **more}.items() if v}
-                if condition and holds(condition, machine):
-                    yield condition
-
-
-def _satisfies(machine: Machine, target: Machine) -> bool:
-    return (
-        all(machine.is_platform(word) for word in target.lineage[:1])
-        and target.os in (None, machine.os)
-        and target.fp64 in (None, machine.fp64)
-        and target.tags <= machine.tags
-        and target.env.items() <= machine.env.items()
-        and all(drivers.in_range(s, machine.driver.get(s, ""), v) for s, v in target.driver.items())
-        and all(
-            packages.in_range(machine.packages.get(n) or "", str(v))
-            for n, v in target.packages.items()
-        )
-    )
+        """Yield conditions that hold on it: first without its versions, then with them."""
+        choices: dict[str, list[Any]] = {}
+        for role in ("identity", "version"):
+            for key, fact in FACTS.items():
+                if fact.role == role and (values := fact.conditions_for(self.machine)):
+                    choices[key] = values
+            yield from (c for c in combinations(choices) if c and holds(c, self.machine))
 
 
 def assign(targets: Sequence[Target], sources: Sequence[EvidenceFile]) -> None:
     """An `lts` machine's evidence is the `lts` target's, not also that of the one without tags."""
     for source in sources:
-        satisfied = [target for target in targets if _satisfies(source.machine, target.machine)]
+        # Evidence that leaves a declared fact unknown proves nothing about the target.
+        satisfied = [target for target in targets if source.machine.satisfies(target.machine)]
         for target in satisfied:
             if not any(target.marks < other.marks for other in satisfied):
                 target.sources.append(source)
@@ -90,45 +65,27 @@ def infer_targets(
     rules: Sequence[Rule], sources: Sequence[EvidenceFile], table: PlatformTable
 ) -> list[Target]:
     """With no configured targets: the platforms that the rules name, and the machines seen."""
-    machines: dict[str, Machine] = {}
-
-    def add(
-        platform: str | None, system: str | None, tags: Sequence[str], env: Mapping[str, str]
-    ) -> None:
-        machine = Machine.from_json(
-            {"platform": platform, "os": system, "tags": tags, "env": env}, table
-        )
-        machines[machine.describe()] = machine
-
-    def add_as_seen(machine: Machine, platform: str | None) -> None:
-        add(platform, machine.os, sorted(machine.tags), machine.env)
-
-    named: list[dict[str, Any]] = []
-    for condition in (c for rule in rules for c in rule.when if "platform" in c):
-        for cell in expand_condition(condition, table):
-            if cell["platform"][0] not in table.backends:
-                named.append(
-                    {key: cell[key] for key in ("platform", "os", "tags", "env") if key in cell}
-                )
+    named = [
+        identity_part(cell)
+        for rule in rules
+        for condition in rule.when
+        for cell in expand_condition(condition, table)
+        if "platform" in cell and cell["platform"][0] not in table.backends
+    ]
+    machines: list[Machine] = []
     for cell in named:
         seen = [source.machine for source in sources if holds(cell, source.machine)]
+        # A fix on Linux says nothing of Windows, nor one on `lts` of `rolling`.
         if len({(machine.os, machine.tags) for machine in seen}) > 1:
-            for machine in seen:
-                add_as_seen(machine, cell["platform"][0])
-            continue
-        modes = cell.get("env", {})
-        for values in itertools.product(*modes.values()):
-            add(
-                cell["platform"][0],
-                cell.get("os", [None])[0],
-                cell.get("tags", ()),
-                dict(zip(modes, values, strict=True)),
-            )
-    for machine in (source.machine for source in sources):
-        if not any(holds(cell, machine) for cell in named):
-            add_as_seen(
-                machine, machine.pci_id if machine.platform == UNKNOWN_GPU else machine.platform
-            )
-    targets = [Target(name, machine) for name, machine in machines.items()]
-    assign(targets, sources)
-    return targets
+            machines += [_as_target(machine, cell["platform"][0]) for machine in seen]
+        else:
+            machines += example_machines(cell, table)
+    for source in sources:
+        if not any(holds(cell, source.machine) for cell in named):
+            machines.append(_as_target(source.machine, source.machine.platform_word))
+    return configured_targets({machine.describe(): machine for machine in machines}, sources)
+
+
+def _as_target(machine: Machine, platform: str | None) -> Machine:
+    facts = {key: machine.get(key) for key, fact in FACTS.items() if fact.role == "identity"}
+    return Machine.from_json({**facts, "platform": platform}, machine.table)
