@@ -20,7 +20,7 @@ HEAD = "version: 1\ntitle: A\nrules:\n  - action: xfail\n    tests: t\n"
         (HEAD + "    when: {tests: t}", "unknown key 'tests'"),
         (HEAD + "    dtypes: flaot16", "did you mean 'float16'"),
         (HEAD + "    tests: u", "6:5: duplicate key 'tests' (first on line 5)"),
-        (HEAD + "    when:\n    files: a.py", "6:5: when: it is empty"),
+        (HEAD + "    when:\n    files: a.py", "6:5: when: this value is empty"),
         (HEAD + "    when: {}", "empty"),
         (HEAD + "    when: [{}]", "empty"),
         (HEAD + "    when: {platform: }", "empty"),

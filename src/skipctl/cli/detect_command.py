@@ -65,12 +65,13 @@ def _detect(catalog: Catalog, choice: options.MachineChoice) -> tuple[Machine, D
 def _print_gpus(detection: Detection) -> None:
     rows = []
     for gpu in detection.gpus:
-        states = [
-            "chosen" if gpu is detection.chosen else "",
-            "integrated" if gpu.integrated else "",
-            f"hidden by {gpu.hidden_by}" if gpu.hidden_by else "",
-            f"cannot be opened: {gpu.problem}" if gpu.problem and not gpu.hidden_by else "",
-        ]
-        state = ", ".join(filter(None, states))
+        states = ["chosen"] if gpu is detection.chosen else []
+        if gpu.integrated:
+            states.append("integrated")
+        if gpu.hidden_by:
+            states.append(f"hidden by {gpu.hidden_by}")
+        elif gpu.problem:
+            states.append(f"cannot be opened: {gpu.problem}")
+        state = ", ".join(states)
         rows.append((gpu.backend, gpu.platform, gpu.name, gpu.pci_id or "", gpu.source, state))
     print_table(("backend", "platform", "GPU", "PCI id", "source", "state"), rows)

@@ -46,13 +46,13 @@ class Databases:
     named: Sequence[Path]
 
     def folders(self) -> list[Path]:
-        found = list(self.named) or list(filter(None, [layout.nearest_database(Path.cwd())]))
-        if not found:
-            raise SkipctlError(
-                "no skiplists/ folder here or above; give --db DIR, or start one with "
-                "`skipctl init`"
-            )
-        return found
+        if self.named:
+            return list(self.named)
+        if nearest := layout.nearest_database(Path.cwd()):
+            return [nearest]
+        raise SkipctlError(
+            "no skiplists/ folder here or above; give --db DIR, or start one with `skipctl init`"
+        )
 
     def exist(self) -> bool:
         return bool(self.named or layout.nearest_database(Path.cwd()))

@@ -48,14 +48,14 @@ def load_compiled(folder: Path) -> CompiledDatabase:
     entry = cache_folder() / f"index-{cache_key(files)}.bin"
     with contextlib.suppress(OSError):
         checksum, _, body = entry.read_bytes().partition(b"\n")
-        if checksum == _checksum(body):
-            return _thaw(marshal.loads(body), folder)
+        if checksum == _checksum(body):  # damaged data can load, and then skip the wrong tests
+            return _from_plain_data(marshal.loads(body), folder)
 
     from skipctl.database.loading import load_database
     from skipctl.support.writing import write_atomically
 
     database = load_database(folder, files)
-    body = marshal.dumps(_freeze(database))
+    body = marshal.dumps(_to_plain_data(database))
     with contextlib.suppress(SkipctlError, OSError):
         write_atomically(entry, _checksum(body) + b"\n" + body)
         by_age = sorted(entry.parent.glob("index-*.bin"), key=lambda path: path.stat().st_mtime)
@@ -83,33 +83,27 @@ def cache_key(files: layout.Files) -> str:
     return digest.hexdigest()[:40]
 
 
-def _freeze(database: CompiledDatabase) -> dict[str, Any]:
+def _to_plain_data(database: CompiledDatabase) -> dict[str, Any]:
     issue_fields = [field.name for field in dataclasses.fields(Issue)]
-    rule_fields = [field.name for field in dataclasses.fields(Rule)]
-    start = len(str(database.folder))
+    rule_fields = [field.name for field in dataclasses.fields(Rule) if field.name != "issue"]
     equal: dict[str, Any] = {}
 
     def shared(value: Any) -> Any:
         """Equal values become one object, which is stored, loaded and collected once."""
         return equal.setdefault(repr(value), value)
 
-    issues = [
-        (
-            {
-                **{name: getattr(issue, name) for name in issue_fields},
-                "file": issue.file[start:],
-                "root": (),
-                "rules": None,
-            },
-            [[shared(getattr(rule, name)) for name in rule_fields[1:]] for rule in issue.rules],
-        )
-        for issue in database.ruleset.issues
-    ]
+    issues = []
+    for issue in database.ruleset.issues:
+        fields = {name: getattr(issue, name) for name in issue_fields}
+        # No absolute path is stored, since checkouts with the same files share an entry.
+        fields.update(file=issue.file.removeprefix(str(database.folder)), root=(), rules=None)
+        rules = [[shared(getattr(rule, name)) for name in rule_fields] for rule in issue.rules]
+        issues.append((fields, rules))
     words = [database.tags, database.platforms, database.targets]
     return {"issues": issues, "tables": database.ruleset.tables, "words": words}
 
 
-def _thaw(data: dict[str, Any], folder: Path) -> CompiledDatabase:
+def _from_plain_data(data: dict[str, Any], folder: Path) -> CompiledDatabase:
     root = path_parts(str(layout.repository_root(folder)))
     prefix = str(folder)
     issues = []

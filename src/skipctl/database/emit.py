@@ -59,9 +59,9 @@ def _fits_literal_block(text: str) -> bool:
 def entry_lines(key: str, value: Any) -> list[str]:
     name = scalar(key)
     if isinstance(value, (Mapping, list)):
-        return (
-            [f"{name}:", *_indented(block_lines(value))] if value else [f"{name}: {inline(value)}"]
-        )
+        if not value:
+            return [f"{name}: {inline(value)}"]
+        return [f"{name}:", *_indented(block_lines(value))]
     if isinstance(value, str) and _fits_literal_block(value):
         return [f"{name}: |-", *_indented(value.split("\n"))]
     return [f"{name}: {scalar(value, key)}"]

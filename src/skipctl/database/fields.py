@@ -25,8 +25,8 @@ FORMAT_VERSION = 1
 T = TypeVar("T")
 
 _EMPTY = (
-    "it is empty, which would widen or void the entry; give a value (in quotes, like '...'), "
-    "or remove the key"
+    "this value is empty, so the rule would match everything or nothing; give a value "
+    "(in quotes, like '...'), or remove the key"
 )
 _NAMED_MONTH_FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
 
@@ -41,11 +41,11 @@ def _text(value: Any) -> Any:
         meant = f"re:{rest or ''}" if key == "re" else f"{key}: {rest or ''}".rstrip()
         raise ValueError(f"YAML reads this as a mapping; if it is text, write {quoted(meant)}")
     if isinstance(value, (list, dict)):
-        raise ValueError("expected one text; if that is what this is, put it in single quotes")
+        raise ValueError("expected one text value; if this is text, put it in single quotes")
     if value is None or not str(value).strip():
         raise ValueError(_EMPTY)
     if re.search("[\0\ud800-\udfff]", value):
-        raise ValueError("it holds an escape that is no character; remove it")
+        raise ValueError("this text has an escape that is not a valid character; remove it")
     return value
 
 
@@ -62,6 +62,8 @@ def as_list(value: Any) -> list[Any]:
 
 
 class _OrOneValue:
+    """Tells the schema that one value may stand for a list of one."""
+
     def __init__(self, *, required: bool) -> None:
         self._required = required
 
@@ -165,9 +167,11 @@ Signature = Annotated[Text, AfterValidator(lambda text: check_signature(text.str
 def fact_type(fact: Fact, *, in_target: bool) -> Any:
     """Return the type of a fact in a condition, or in a target. Validation needs a `Vocabulary`."""
     parse = fact.parse_target if in_target else fact.parse
-    value: Any = {"flag": Boolean, "custom": Filled[Any]}.get(fact.shape, Text)  # type: ignore[misc]
-    if fact.takes_any_value:
-        value = Value
+    value: Any = Value if fact.takes_any_value else Text
+    if fact.shape == "flag":
+        value = Boolean
+    elif fact.shape == "custom":
+        value = Annotated[Any, BeforeValidator(not_empty)]
     value = Annotated[value, AfterValidator(lambda text, info: parse(text, info.context))]
     if fact.schema:
         value = Annotated[value, WithJsonSchema(dict(fact.schema))]

@@ -67,8 +67,11 @@ def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
                 header = _HEADER.match(line)
                 if header and int(header[1]) > VERSION:
                     raise SkipctlError("this inventory is newer; upgrade skipctl", path, number)
-                if _WARNINGS_SECTION.match(line) or header or re.search(r" in [\d.]+s\b", line):
-                    in_listing = not _WARNINGS_SECTION.match(line)
+                # pytest's warnings and errors quote ids too, up to its closing line.
+                if _WARNINGS_SECTION.match(line):
+                    in_listing = False
+                elif header or re.search(r" in [\d.]+s\b", line):
+                    in_listing = True
             elif in_listing and _ID.fullmatch(text) and not _NOT_AN_ID.match(text):
                 yield number, text, tab and "{" + extra
 

@@ -48,9 +48,9 @@ def repository_root(folder: Path) -> Path:
 
 def read_files(folder: Path) -> dict[str, bytes]:
     if not folder.is_dir():
-        cause = (
-            "a database is a folder, and this is a file" if folder.exists() else "no such folder"
-        )
+        cause = "no such folder"
+        if folder.exists():
+            cause = "a database is a folder, and this is a file"
         raise SkipctlError(f"{cause}; check the path, or start one with `skipctl init`", folder)
 
     def refuse(error: OSError) -> None:
@@ -59,7 +59,7 @@ def read_files(folder: Path) -> dict[str, bytes]:
     paths = {}
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
+        if (real := os.path.realpath(parent)) in visited:  # symbolic links can form a loop
             folders.clear()
             continue
         visited.add(real)

@@ -117,6 +117,7 @@ def read_document(folder: Path, name: str, content: bytes) -> Document:
 
 def _configure(database: Database, document: Document) -> None:
     database.config_document = document
+    # In two passes, since targets may use the tags and platforms that the same file declares.
     words = _validate(Words, document, database.vocabulary)
     database.tags = words.tags
     database.platforms = {name: entry.model_dump() for name, entry in words.platforms.items()}
@@ -165,6 +166,7 @@ def compile_rule(issue: Issue, index: int, data: Mapping[str, Any], vocabulary: 
 
 
 def _condition(model: When) -> dict[str, Any]:
+    # A key that was left out asks nothing, whatever its default.
     return {key: value for key, value in vars(model).items() if key in model.model_fields_set}
 
 
@@ -177,6 +179,7 @@ def _build_rule(issue: Issue, index: int, model: RuleModel, node: Node) -> Rule:
     rule = _plain_rule(issue, index, model)
     rule.line = node.line
     texts = [*model.tests, *model.error, *(text for entry in model.unless for text in entry.tests)]
+    # A pattern that proves too slow at run time is reported with its line.
     if any(text.startswith(REGEX_PREFIX) for text in texts):
         rule.pattern_lines = {
             child.value[len(REGEX_PREFIX) :].strip("\n"): child.line

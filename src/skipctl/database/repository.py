@@ -16,6 +16,8 @@ from skipctl.support.reading import too_large
 if TYPE_CHECKING:
     from git import Commit, Repo
 
+_SYMBOLIC_LINK = "120000"
+
 
 @contextlib.contextmanager
 def open_repository(folder: Path, purpose: str) -> Iterator[Repo]:
@@ -55,7 +57,7 @@ def files_at(
         details, _, path = entry.partition("\t")
         mode, kind, sha, size = details.split()
         name = path[len(prefix) :]
-        if kind != "blob" or mode == "120000" or not layout.is_database_file(name):
+        if kind != "blob" or mode == _SYMBOLIC_LINK or not layout.is_database_file(name):
             continue
         if int(size) > limits.YAML_FILE_BYTES:
             raise too_large(path, limits.YAML_FILE_BYTES)

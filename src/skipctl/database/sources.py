@@ -46,16 +46,12 @@ class SourceTree:
     def matching(self, selector: Selector) -> list[Parts]:
         key = selector.path, selector.is_folder
         if key not in self._found:
-            is_named = not selector.is_folder and "*" not in selector.path[-1]
-            groups = (
-                [self.by_name.get(selector.path[-1], [])] if is_named else self.by_name.values()
-            )
-            found = [
-                path
-                for group in groups
-                for path in group
-                if selector.matches_path(path, self._root)
-            ]
+            candidates: Iterable[Parts]
+            if selector.is_folder or "*" in selector.path[-1]:
+                candidates = (path for paths in self.by_name.values() for path in paths)
+            else:
+                candidates = self.by_name.get(selector.path[-1], [])
+            found = [path for path in candidates if selector.matches_path(path, self._root)]
             # The repository may be checked out inside another, whose tests it also runs.
             outside = (folder.joinpath(*selector.path) for folder in self._database_folder.parents)
             self._found[key] = found or [path_parts(str(p)) for p in outside if os.path.exists(p)]

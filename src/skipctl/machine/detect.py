@@ -71,6 +71,7 @@ def _find_gpus(table: PlatformTable, environ: Mapping[str, str], only: str | Non
         listed = linux.listed_gpus(Path(environ.get("SKIPCTL_SYSROOT") or "/"))
     for gpu in listed:
         _identify(gpu, table)
+    # Level Zero numbers discrete GPUs first, and the masks go by its numbers.
     listed.sort(key=lambda gpu: gpu.integrated and gpu.backend == "xpu")
 
     gpus = [] if only in BACKENDS else _plugged_in(environ)
@@ -94,6 +95,7 @@ def _plugged_in(environ: Mapping[str, str]) -> list[Gpu]:
 def _best_answer(
     backend: str, opened: list[Gpu], listed: list[Gpu], environ: Mapping[str, str]
 ) -> list[Gpu]:
+    """Prefer the runtime's list. A GPU that only the system lists must not pass for no GPU."""
     if not listed or any(not gpu.problem for gpu in opened):
         return opened
     if backend in _RUNTIME_PROBES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from operator import eq, ge, gt, le, lt, ne
 
 from skipctl.model.logic import Truth, all_of
 from skipctl.support.errors import unknown_word
@@ -28,15 +29,7 @@ _WINDOWS = re.compile(r"(?:\d\d\.\d{1,2}\.)?(10\d)\.(\d{3,5})")
 _NVIDIA = re.compile(r"[3-7]\d\d(?:\.\d{1,3}){0,2}")
 _NVIDIA_ON_WINDOWS = re.compile(r"\d\d\.\d{1,2}\.1(\d)\.(\d{1,4})")
 _BOUND = re.compile(r"\s*(<=|>=|==|!=|<|>|=)?\s*(.*?)\s*", re.DOTALL)
-_ACCEPTED_ORDERS = {
-    "<": (-1,),
-    "<=": (-1, 0),
-    "==": (0,),
-    "=": (0,),
-    "!=": (-1, 1),
-    ">=": (0, 1),
-    ">": (1,),
-}
+_COMPARISONS = {"<": lt, "<=": le, "==": eq, "=": eq, "!=": ne, ">=": ge, ">": gt}
 
 
 def canonical_scale(word: str, backends: set[str]) -> str:
@@ -118,7 +111,7 @@ def satisfies(version: Version, operator: str, bound: Version) -> Truth:
     left, right = version[:shared], bound[:shared]
     if left == right and len(version) < len(bound):
         return None
-    return (left > right) - (left < right) in _ACCEPTED_ORDERS[operator]
+    return bool(_COMPARISONS[operator](left, right))
 
 
 def in_range(scale: str, version: str, text: str) -> Truth:

@@ -46,9 +46,9 @@ class PlatformTable:
         self.backends = {*BACKENDS, *(platform.backend for platform in self.platforms.values())}
         self._parents: dict[str, str] = {}
         self._aliases = dict(OTHER_ALIASES)
-        added_last = sorted(self.platforms.values(), key=lambda p: p.name in (configured or ()))
-        for platform in added_last:
-            self._plant(platform)
+        # Configured platforms go last, so that they win a PCI id or alias from a built-in one.
+        for platform in sorted(self.platforms.values(), key=lambda p: p.name in (configured or ())):
+            self._add_to_tree(platform)
         for group, members in GROUPS.items():
             self._parents[group] = self._parents[members[0]]
             self._parents.update(dict.fromkeys(members, group))
@@ -67,12 +67,10 @@ class PlatformTable:
             pci_ids=" ".join([base.pci_ids, *pci_ids]),
         )
 
-    def _plant(self, platform: Platform) -> None:
-        chain = list(
-            dict.fromkeys(filter(None, (platform.name, platform.family, platform.backend)))
-        )
-        for child, parent in pairwise(chain):
-            if child not in self.lineage(parent):
+    def _add_to_tree(self, platform: Platform) -> None:
+        words = filter(None, (platform.name, platform.family, platform.backend))
+        for child, parent in pairwise(words):
+            if child not in self.lineage(parent):  # a configuration must not make a cycle
                 self._parents[child] = parent
         self._parents.update({f"0x{digits}": platform.name for digits in platform.pci_ids.split()})
         self._aliases.update(dict.fromkeys(platform.aliases.split(), platform.name))

@@ -66,9 +66,12 @@ def apply_oneapi_selector(gpus: list[Gpu], environ: Mapping[str, str]) -> list[G
         if found[2] in ("*", "level_zero"):
             devices = set(found[3].split(","))
             named = {int(device) for device in devices if device.isdecimal()}
-            (discarded if found[1] else accepted).update(
-                everything if devices & {"*", "gpu"} else named
-            )
+            if devices & {"*", "gpu"}:
+                named = everything
+            if found[1] == "!":
+                discarded |= named
+            else:
+                accepted |= named
     if all(term.startswith("!") for term in terms):
         accepted = everything
     return _keep(gpus, sorted(accepted - discarded), _SELECTOR)

@@ -97,9 +97,9 @@ class Startup:
             self._config.pluginmanager.register(_Refusal(str(error)), "skipctl-refusal")
             return
         peers = self._shared.get("peers", [])
-        matchers = peers and [
-            self._catalog.matcher(Machine.from_json(p, machine.table)) for p in peers
-        ]
+        matchers = None
+        if peers is not None:
+            matchers = [self._catalog.matcher(Machine.from_json(p, machine.table)) for p in peers]
         matcher = self._catalog.matcher(machine)
         plugins = self._config.pluginmanager
         plugins.register(Collection(matcher, matchers), "skipctl-collection")
@@ -114,13 +114,11 @@ class Startup:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
         local = [self._machine(spec.env) for spec in specs if spec.popen and not spec.via]
-        self._shared = {
-            "folders": [str(database.folder) for database in self._catalog.databases],
-            # None: another host's machine cannot be known from here.
-            "peers": [m.to_json() for m in self._machines.values()]
-            if len(local) == len(specs)
-            else None,
-        }
+        peers = None  # another host's machine cannot be known from here
+        if len(local) == len(specs):
+            peers = [machine.to_json() for machine in self._machines.values()]
+        folders = [str(database.folder) for database in self._catalog.databases]
+        self._shared = {"folders": folders, "peers": peers}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -1,4 +1,4 @@
-"""Whether one selector, filter or condition takes in all of another. In doubt, the answer is no."""
+"""Whether one selector, filter or condition covers all of another. In doubt, the answer is no."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
 
 
-def _takes_in(wide: Selector, narrow: Selector) -> bool:
+def _covers(wide: Selector, narrow: Selector) -> bool:
     if wide.regex is not None or narrow.regex is not None:
         return wide == narrow
     if wide.path and not wide.is_folder and narrow.is_folder:
@@ -24,30 +24,31 @@ def _takes_in(wide: Selector, narrow: Selector) -> bool:
 
 
 def selector_covers(wide: str, narrow: str) -> bool:
-    return wide == narrow or _takes_in(parse_selector(wide), parse_selector(narrow))
+    return wide == narrow or _covers(parse_selector(wide), parse_selector(narrow))
 
 
 def filters_cover(
     wide: Mapping[str, Any], narrow: Mapping[str, Any], selectors: Sequence[str] = ()
 ) -> bool:
     """`selectors` are the narrow side's. Paths in them count as its `files`."""
-    files = [parse_file(text) for text in wide.get("files", ())]
-    paths = [
-        Selector(s.path, is_folder=s.is_folder)
-        for s in map(parse_selector, selectors if files else ())
-    ]
-    is_within_files = any(
-        places and all(any(_takes_in(file, place) for file in files) for place in places)
-        for places in ([parse_file(text) for text in narrow.get("files", ())], paths)
-    )
-    limits = [(wide["dtypes"], narrow.get("dtypes"))] if "dtypes" in wide else []
-    limits += [
-        (values, narrow.get("params", {}).get(name))
-        for name, values in wide.get("params", {}).items()
-    ]
-    return (not files or is_within_files) and all(
-        own and set(own) <= set(allowed) for allowed, own in limits
-    )
+    if files := [parse_file(text) for text in wide.get("files", ())]:
+        own_files = [parse_file(text) for text in narrow.get("files", ())]
+        paths = [Selector(s.path, is_folder=s.is_folder) for s in map(parse_selector, selectors)]
+        if not (_files_cover(files, own_files) or _files_cover(files, paths)):
+            return False
+    if "dtypes" in wide and not _values_cover(wide["dtypes"], narrow.get("dtypes")):
+        return False
+    params = narrow.get("params", {})
+    return all(_values_cover(v, params.get(name)) for name, v in wide.get("params", {}).items())
+
+
+def _files_cover(wide: list[Selector], narrow: list[Selector]) -> bool:
+    return bool(narrow) and all(any(_covers(file, path) for file in wide) for path in narrow)
+
+
+def _values_cover(wide: list[str], narrow: list[str] | None) -> bool:
+    """A filter that is absent allows every value, so no list covers it."""
+    return bool(narrow and set(narrow) <= set(wide))
 
 
 def condition_covers(wide: Condition, narrow: Condition, table: PlatformTable) -> bool:
@@ -60,7 +61,7 @@ def condition_covers(wide: Condition, narrow: Condition, table: PlatformTable) -
 
 
 class Coverers:
-    """Finds the rules with a selector that takes in all of a given one."""
+    """Finds the rules with a selector that covers all of a given one."""
 
     def __init__(self, ruleset: RuleSet) -> None:
         self._by_text: dict[str, list[Rule]] = defaultdict(list)

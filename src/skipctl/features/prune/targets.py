@@ -21,8 +21,8 @@ class Target:
     sources: list[EvidenceFile] = field(default_factory=list)
 
     @property
-    def marks(self) -> set[object]:
-        """Its tags and run modes, of which another machine can have more."""
+    def tags_and_env(self) -> set[object]:
+        """A machine can have more of these than a target declares, and still satisfy it."""
         return {*self.machine.tags, *self.machine.env.items()}
 
     def conditions(self) -> Iterator[Condition]:
@@ -41,7 +41,7 @@ def assign(targets: Sequence[Target], sources: Sequence[EvidenceFile]) -> None:
         # Evidence that leaves a declared fact unknown proves nothing about the target.
         satisfied = [target for target in targets if source.machine.satisfies(target.machine)]
         for target in satisfied:
-            if not any(target.marks < other.marks for other in satisfied):
+            if not any(target.tags_and_env < other.tags_and_env for other in satisfied):
                 target.sources.append(source)
 
 

@@ -23,11 +23,11 @@ def current_commit(folder: Path) -> str | None:
 
 def rules_hash(rules: Sequence[Rule]) -> str:
     """Hash all that the rules mean; titles, links and layout aside."""
-    meanings = sorted(
+    behaviours = sorted(
         json.dumps(
             [r.issue.id, r.behaviour_hash, sorted(r.tests), r.filters, r.when, r.unless],
             sort_keys=True,
         )
         for r in rules
     )
-    return hashlib.sha256("\n".join(meanings).encode()).hexdigest()[:16]
+    return hashlib.sha256("\n".join(behaviours).encode()).hexdigest()[:16]
