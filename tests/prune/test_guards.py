@@ -2,7 +2,7 @@
 
 import pytest
 
-from skipctl.features.prune import narrowing
+from skipctl.edit.editor import IssueEditor
 from skipctl.model.outcome import Outcome, Status
 from tests.support.fleet import evidence, proposal, pruned
 from tests.support.memory import action, machine, with_rules
@@ -111,7 +111,10 @@ def test_an_edit_that_frees_an_unproven_test_is_thrown_away(monkeypatch):
     db = skipping([A, B])
     entry = on_bmg(db, {A: "fixed", B: "still-failing"})
     assert proposal(db, entry).changes
-    monkeypatch.setattr(narrowing, "drop", lambda holder, key, *_: holder.pop(key))
+    remove = IssueEditor.remove_tests
+    monkeypatch.setattr(
+        IssueEditor, "remove_tests", lambda self, rule, _: remove(self, rule, [A, B])
+    )
     result = proposal(db, entry)
     assert not result.changes
     assert "by hand" in result.notes[0]

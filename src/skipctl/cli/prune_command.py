@@ -2,19 +2,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import asdict
-from pathlib import Path
+from typing import Any
 
 import click
 
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
-from skipctl.edit.branch import commit_on_branch
 from skipctl.features.prune import pull_request
-from skipctl.features.prune.evidence_set import EvidenceSet, read_all
-from skipctl.features.prune.proposal import Options, Proposal, propose
+from skipctl.features.prune.proposal import Proposal
+from skipctl.features.prune.run import Request, prune
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
-from skipctl.support.writing import check_writable, write_atomically
 
 _ISSUES_NAMED = 5
 
@@ -47,16 +45,7 @@ _ISSUES_NAMED = 5
     "--xfail-to-flaky", is_flag=True, help="Turn xfail into flaky where a test sometimes passes."
 )
 @options.format_option()
-def command(
-    evidence: tuple[Path, ...],
-    databases: options.Databases,
-    apply: bool,
-    branch: str | None,
-    body: Path | None,
-    max_age: float | None,
-    output_format: str,
-    **offers: bool,
-) -> None:
+def command(databases: options.Databases, output_format: str, **fields: Any) -> None:
     """Merge evidence, in files or folders, into the smallest edits that it proves. Prints a diff.
 
     \b
@@ -65,21 +54,11 @@ def command(
       skipctl prune evidence/ --apply --skip-to-xfail
       skipctl prune evidence/ --branch retire-fixed --body pull-request.md
     """
-    if body:
-        check_writable(body)
-    database = databases.load()
-    days = database.config.prune.max_age_days if max_age is None else max_age
-    proposal = propose(database, EvidenceSet(database, read_all(evidence), days), Options(**offers))
-    changes = proposal.changes
-    title, text = pull_request.title(proposal), pull_request.body(proposal)
-    if changes and branch:
-        git_folder = commit_on_branch(changes, branch, f"{title}\n\n{text}")
-        body = body or git_folder / "skipctl-pull-request.md"
-    if changes and body:
-        write_atomically(body, text)
-    if changes and apply:
-        changes.apply()
+    request = Request(**fields)
+    proposal, body_file = prune(databases.load(), request)
+    changes, title = proposal.changes, pull_request.title(proposal)
     if output_format == "json":
+        pull = {"title": title, "body": pull_request.body(proposal), "branch": request.branch}
         print_json(
             {
                 "edits": [asdict(edit) for edit in proposal.edits],
@@ -88,9 +67,7 @@ def command(
                 "lacking": proposal.lacking,
                 "notes": proposal.notes,
                 "diff": changes.diff(),
-                "pull_request": {"title": title, "body": text, "branch": branch}
-                if changes
-                else None,
+                "pull_request": pull if changes else None,
             }
         )
     else:
@@ -98,12 +75,13 @@ def command(
     _summarize(proposal)
     if not changes:
         inform("The evidence proves no edit.")
-    elif branch:
-        inform(
-            f"Committed on the branch {branch}. The pull request's text: {display_path(str(body))}"
-        )
+    elif request.branch:
+        path = display_path(str(body_file))
+        inform(f"Committed on the branch {request.branch}. The pull request's text: {path}")
+    elif request.apply:
+        inform(f"{title}: done.")
     else:
-        inform(f"{title}: " + ("done." if apply else "--apply or --branch NAME makes these edits."))
+        inform(f"{title}: --apply or --branch NAME makes these edits.")
 
 
 def _summarize(proposal: Proposal) -> None:

@@ -18,9 +18,8 @@ def commit_on_branch(changes: Changes, branch: str, message: str) -> Path:
     """Return the repository's git folder."""
     folder = changes.database.folder
     with open_repository(folder, "--branch") as repository:
-        _check_ready(
-            repository, branch, [path_in(repository, folder / n) for n in changes.contents]
-        )
+        paths = {name: path_in(repository, folder / name) for name in changes.contents}
+        _check_ready(repository, branch, list(paths.values()))
         git = repository.git
         with (
             tempfile.TemporaryDirectory() as scratch,
@@ -28,7 +27,7 @@ def commit_on_branch(changes: Changes, branch: str, message: str) -> Path:
         ):
             git.read_tree("HEAD")
             for name, content in changes.contents.items():
-                path = path_in(repository, folder / name)
+                path = paths[name]
                 if content is None:
                     git.update_index("--force-remove", "--", path)
                     continue
@@ -54,6 +53,6 @@ def _check_ready(repository: Repo, branch: str, paths: list[str]) -> None:
     changed = repository.git.status("--porcelain", "-z", "--no-renames", "--untracked-files=all")
     if dirty := sorted({entry[3:] for entry in changed.split("\0")}.intersection(paths)):
         raise SkipctlError(
-            f"{dirty[0]} has uncommitted changes, which the branch would sweep up; commit or stash "
+            f"{dirty[0]} has uncommitted changes, which the branch would include; commit or stash "
             "them, or use --apply"
         )

@@ -18,7 +18,6 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
-from skipctl.edit.patching import patch
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import decode, read_bytes
@@ -37,8 +36,7 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.contents)
 
-    def edit(self, document: Document, data: Mapping[str, Any]) -> None:
-        text = patch(document.text, data, str(document.path))
+    def rewrite(self, document: Document, text: str) -> None:
         if text != document.text:
             self.contents[document.name] = text.encode(document.encoding)
 
@@ -88,9 +86,9 @@ class Changes:
                 "/dev/null" if old is None else f"a/{shown}",
                 "/dev/null" if content is None else f"b/{shown}",
             ):
-                lines.append(
-                    line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-                )
+                lines.append(line)
+                if not line.endswith("\n"):
+                    lines.append("\n\\ No newline at end of file\n")
         return "".join(lines)
 
     def apply(self) -> None:
@@ -102,7 +100,7 @@ class Changes:
                     path = folder / name
                     if (path.read_bytes() if path.exists() else None) != self._originals.get(name):
                         raise SkipctlError(
-                            "it changed meanwhile; nothing was written, so run again", path
+                            "this file changed meanwhile; nothing was written, so run again", path
                         )
                     if content is not None:
                         staged[name] = stage(path.resolve(), content)
@@ -142,10 +140,8 @@ def _lines(content: bytes | None, path: Path) -> list[str]:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    if (
-        not hasattr(signal, "pthread_sigmask")
-        or threading.current_thread() != threading.main_thread()
-    ):
+    is_main_thread = threading.current_thread() == threading.main_thread()
+    if not is_main_thread or not hasattr(signal, "pthread_sigmask"):
         yield
         return
     previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
@@ -164,14 +160,12 @@ def _lock_for(folder: Path) -> BaseFileLock:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other skipctl commands from writing to a database. It nests, and leaves no file
-    there.
-    """
+    """Keep other skipctl commands from writing to a database. The lock is reentrant."""
     try:
         lock = _lock_for(folder.resolve())
         lock.acquire()
     except Timeout:
-        raise SkipctlError("another skipctl command is writing to it; try again", folder) from None
+        raise SkipctlError("another skipctl command is writing here; try again", folder) from None
     except OSError as error:
         raise unwritable(folder, error) from None
     try:

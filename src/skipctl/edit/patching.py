@@ -32,7 +32,15 @@ def patch(text: str, data: Mapping[str, Any], file: str) -> str:
             pieces += [text[position:start], replacement]
             position = max(position, end)
         text = "".join([*pieces, text[position:]])
-    raise SkipctlError("its layout cannot be edited safely; make this change by hand", file)
+    raise SkipctlError("this file's layout cannot be edited safely; edit it by hand", file)
+
+
+def respell(text: str, spellings: Mapping[int, str], file: str) -> str:
+    """Replace scalars, given by serial number, with other YAML. Block scalars stay as they are."""
+    for _, node in reversed(list(nodes.parse(text, file, exact=True).walk())):
+        if node.serial in spellings and node.style not in ("|", ">"):
+            text = text[: node.start] + spellings[node.serial] + text[node.end :]
+    return text
 
 
 def _normal(value: Any) -> Any:

@@ -15,6 +15,9 @@ from skipctl.support.errors import display_path
 
 Data = dict[str, Any]
 
+# What became of an entry. These are also the kinds of remarks in JSON, so they cannot be reworded.
+IMPORTED = "imported"
+IMPORTED_BEFORE = "imported before"
 NEVER_APPLIES = "never apply"
 NOT_UNDERSTOOD = "not understood"
 REPEATED = "repeated"
@@ -61,7 +64,7 @@ def place_of(**condition: Any) -> str:
 
 
 def any_of_places(places: Collection[str]) -> list[Data]:
-    """Join `when` mappings: one that another takes in is dropped, and near twins are merged."""
+    """Join `when` mappings: drop one that another covers, and merge those that differ in a key."""
     conditions = [json.loads(place) for place in sorted(places)]
     merged = [
         dict(c)
@@ -81,9 +84,7 @@ def any_of_places(places: Collection[str]) -> list[Data]:
 
 @dataclass
 class ImportedEntries:
-    """Each entry of the source either gives entries under its origin, or is counted in
-    `left_out`.
-    """
+    """Each entry of the source is either among `origins`, or counted in `left_out`."""
 
     entries: list[Entry] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)

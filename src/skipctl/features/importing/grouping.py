@@ -33,55 +33,46 @@ class Group:
 
     @property
     def statements(self) -> list[str]:
-        return list(
-            dict.fromkeys(line for reason in self.reasons for line in wording.prose(reason.text))
-        )
+        lines = (line for reason in self.reasons for line in wording.prose(reason.text))
+        return list(dict.fromkeys(lines))
 
     @property
     def title(self) -> str:
         given = next((reason.title for reason in self.reasons if reason.title), None)
         subjects = list(dict.fromkeys(reason.subject for reason in self.reasons))
-        subject = " and ".join(subjects[:_FILES_NAMED]) + " and others" * (
-            len(subjects) > _FILES_NAMED
-        )
+        subject = " and ".join(subjects[:_FILES_NAMED])
+        if len(subjects) > _FILES_NAMED:
+            subject += " and others"
         if given or self.statements:
             return given or wording.title_of(self.statements, subject)
-        names = [
-            entry.selector.rpartition("::")[2].partition("[")[0].strip("*")
-            for entry in self.entries
-        ]
+        names = (e.selector.rpartition("::")[2].partition("[")[0].strip("*") for e in self.entries)
         first, *others = dict.fromkeys(names)
-        if (
-            first.isidentifier()
-            and first not in subject
-            and len(subjects) == 1
-            and (self.links or not others)
-        ):
-            subject = f"{first}{f' and {len(others)} more' if others else ''} in {subject}"
+        if first.isidentifier() and first not in subject and len(subjects) == 1:
+            if not others:
+                subject = f"{first} in {subject}"
+            elif self.links:
+                subject = f"{first} and {len(others)} more in {subject}"
         return f"Known failures of {subject}" if self.links else f"Unexplained skips of {subject}"
 
     @property
     def kind(self) -> str:
-        kinds = {
-            wording.kind_of(" ".join(reason.text))
-            for reason in self.reasons
-            if wording.prose(reason.text)
-        }
+        kinds = {wording.kind_of(" ".join(r.text)) for r in self.reasons if wording.prose(r.text)}
         is_skipped = all(entry.action == "skip" for entry in self.entries)
         return kinds.pop() if len(kinds) == 1 and is_skipped else "bug"
 
     def rules(self, conditions: Callable[[Collection[str]], list[Data]]) -> list[Data]:
         places: dict[Any, set[str]] = defaultdict(set)
         for entry in self.entries:
-            is_flaky_or_intermittent = entry.action == "skip" and bool(
-                wording.INTERMITTENT.search(" ".join(entry.reason.text))
-            )
-            treatment = entry.action, entry.error, is_flaky_or_intermittent, entry.file
+            text = " ".join(entry.reason.text)
+            is_intermittent = entry.action == "skip" and bool(wording.INTERMITTENT.search(text))
+            treatment = entry.action, entry.error, is_intermittent, entry.file
             places[treatment, entry.selector, entry.dtype].add(entry.place)
         dtypes: dict[Any, list[str]] = defaultdict(list)
         for (treatment, selector, dtype), listed_in in places.items():
             for machines in conditions(listed_in):
-                dtypes[treatment, json.dumps(machines), selector] += [dtype] if dtype else []
+                names = dtypes[treatment, json.dumps(machines), selector]
+                if dtype:
+                    names.append(dtype)
         selectors: dict[Any, list[str]] = defaultdict(list)
         for (treatment, machines_text, selector), names in dtypes.items():
             selectors[treatment, machines_text, tuple(sorted(names))].append(selector)
@@ -110,13 +101,9 @@ def gather(entries: Sequence[Entry]) -> list[Group]:
     keys = {reason: _key_of(reason) for reason in {entry.reason for entry in entries}}
     # A test that several lists share goes where its best explanation is, unless tickets differ.
     best: dict[object, str] = {}
-    for entry in sorted(
-        entries, key=lambda entry: (not entry.reason.links, not keys[entry.reason])
-    ):
-        fallback = f"unexplained {entry.reason.subject}"
-        best.setdefault(
-            (entry.file, entry.selector, entry.dtype, entry.error), keys[entry.reason] or fallback
-        )
+    for entry in sorted(entries, key=lambda e: (not e.reason.links, not keys[e.reason])):
+        key = keys[entry.reason] or f"unexplained {entry.reason.subject}"
+        best.setdefault((entry.file, entry.selector, entry.dtype, entry.error), key)
     groups: dict[str, Group] = {}
     for entry in entries:
         own = keys[entry.reason] if entry.reason.links or entry.reason.group else None

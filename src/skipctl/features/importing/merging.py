@@ -1,4 +1,4 @@
-"""Merge a harvest into a database: add what is new, and leave every earlier entry as it is.
+"""Merge imported entries into a database: add what is new, and leave earlier entries as they are.
 
 imports.json, version 1, holds a hash of each source entry that was imported. Without it, a second
 import would bring back whatever the user, or `prune`, has removed since the first.
@@ -9,17 +9,19 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skipctl.database.fields import Vocabulary
+from skipctl.database import layout
+from skipctl.database.fields import Vocabulary, as_list
 from skipctl.database.loading import Database, compile_rule
-from skipctl.edit import authoring
 from skipctl.edit.changes import Changes
+from skipctl.edit.editor import FileEditor, IssueEditor, as_written, written_rule
 from skipctl.features.importing.grouping import Group, gather
-from skipctl.formats import wording
-from skipctl.formats.entries import Data, ImportedEntries
+from skipctl.formats import entries, wording
+from skipctl.formats.entries import ImportedEntries
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.rules import Issue, Rule
 from skipctl.support.errors import SkipctlError
@@ -34,15 +36,15 @@ class Record:
     def __init__(self, changes: Changes, source_format: str, *, forget: bool) -> None:
         path = changes.database.folder / RECORD_FILE
         text = changes.read_other(RECORD_FILE)
-        data: Any = (
-            parse_json(text, path)[0] if text else {"version": RECORD_VERSION, "imported": {}}
-        )
+        data: Any = {"version": RECORD_VERSION, "imported": {}}
+        if text:
+            data = parse_json(text, path)[0]
         try:
             if data["version"] > RECORD_VERSION:
                 raise SkipctlError(f"version {data['version']} is newer; upgrade skipctl", path)
             self._all = {name: set(map(str, hashes)) for name, hashes in data["imported"].items()}
         except (KeyError, TypeError, AttributeError):
-            raise SkipctlError("it is damaged; restore it, or delete it", path) from None
+            raise SkipctlError("this file is damaged; restore it, or delete it", path) from None
         self._own = self._all.setdefault(source_format, set())
         self._before = set() if forget else set(self._own)
         self._size = len(self._own)
@@ -55,10 +57,8 @@ class Record:
     def save(self, changes: Changes) -> None:
         if len(self._own) > self._size:
             imported = {name: sorted(hashes) for name, hashes in sorted(self._all.items())}
-            changes.put(
-                RECORD_FILE,
-                json.dumps({"version": RECORD_VERSION, "imported": imported}, indent=0) + "\n",
-            )
+            text = json.dumps({"version": RECORD_VERSION, "imported": imported}, indent=0)
+            changes.put(RECORD_FILE, text + "\n")
 
 
 @dataclass
@@ -66,41 +66,60 @@ class Merge:
     changes: Changes
     counts: dict[str, int]
     """Of the source's entries; they add up to its total."""
+    imported: ImportedEntries
+
+    @property
+    def issue_files(self) -> list[str]:
+        names = filter(layout.is_database_file, self.changes.contents)
+        return [name for name in names if not layout.is_config(name)]
+
+    def has_failed(self, *, strict: bool) -> bool:
+        left_out = self.imported.left_out
+        is_partial = left_out[entries.NOT_UNDERSTOOD] or left_out[entries.NEVER_APPLIES]
+        return self.imported.has_unreadable_file or (strict and bool(is_partial))
 
 
 def merge(
-    database: Database, harvest: ImportedEntries, source_format: str, *, again: bool
+    database: Database, imported: ImportedEntries, source_format: str, *, again: bool
 ) -> Merge:
     changes = Changes(database)
     record = Record(changes, source_format, forget=again)
-    fresh = {origin for origin in harvest.origins if record.is_new(origin)}
-    home = database.folder.parent
-    paths = [Path(os.path.relpath(path, home)).as_posix() for path in harvest.suite_paths]
-    vocabulary = authoring.extend_config(
-        changes,
-        harvest.tags if fresh or not database.config_document else [],
-        {
-            name: target
-            for name, target in harvest.targets.items()
-            if record.is_new(f"target {name}")
-        },
-        [path for path in paths if record.is_new(f"path {path}")],
-    )
-    for name, files in harvest.file_lists.items():
-        _extend_file_list(
-            changes, name, [file for file in files if record.is_new(f"run {name} {file}")]
-        )
-    _Writer(changes, harvest, vocabulary).write(
-        gather([e for e in harvest.entries if e.origin in fresh])
-    )
+    fresh = {origin for origin in imported.origins if record.is_new(origin)}
+    tags = imported.tags if fresh or not database.config_document else []
+    vocabulary = _extend_config(changes, imported, record, tags)
+    for name, files in imported.file_lists.items():
+        _extend_file_list(changes, name, [f for f in files if record.is_new(f"run {name} {f}")])
+    groups = gather([entry for entry in imported.entries if entry.origin in fresh])
+    _write_issues(changes, groups, imported, vocabulary)
     record.save(changes)
     changes.result()
-    counts = {
-        "imported": len(fresh),
-        "imported before": len(harvest.origins) - len(fresh),
-        **harvest.left_out,
-    }
-    return Merge(changes, counts)
+    counts = {entries.IMPORTED: len(fresh), entries.IMPORTED_BEFORE: len(imported.origins - fresh)}
+    return Merge(changes, {**counts, **imported.left_out}, imported)
+
+
+def _extend_config(
+    changes: Changes, imported: ImportedEntries, record: Record, tags: list[str]
+) -> Vocabulary:
+    """Add what the configuration lacks, and return the words that it then allows."""
+    database = changes.database
+    document = database.config_document
+    editor = FileEditor(layout.CONFIG_FILE, document)
+    data = editor.data
+    new_tags = [tag for tag in dict.fromkeys(tags) if tag not in database.tags]
+    if new_tags:
+        data["tags"] = [*as_list(data.get("tags")), *new_tags]
+    for name, target in imported.targets.items():
+        if record.is_new(f"target {name}") and name not in database.targets:
+            data["targets"] = data.get("targets") or {}
+            data["targets"][name] = as_written(target)
+    for suite in imported.suite_paths:
+        path = Path(os.path.relpath(suite, database.folder.parent)).as_posix()
+        if record.is_new(f"path {path}") and path not in database.config.verify.paths:
+            data["verify"] = data.get("verify") or {}
+            data["verify"]["paths"] = [*as_list(data["verify"].get("paths")), path]
+    if document or len(data) > 1:
+        editor.save(changes)
+    return Vocabulary(database.vocabulary.table, [*database.tags, *new_tags])
 
 
 def _extend_file_list(changes: Changes, name: str, files: list[str]) -> None:
@@ -110,71 +129,49 @@ def _extend_file_list(changes: Changes, name: str, files: list[str]) -> None:
         changes.put(path, "".join(f"{line}\n" for line in (*lines, *added)))
 
 
-def _reach(rule: Rule) -> str:
+def _scope(rule: Rule) -> str:
     return json.dumps([rule.filters, rule.when, rule.unless], sort_keys=True)
 
 
-class _Writer:
-    def __init__(self, changes: Changes, harvest: ImportedEntries, vocabulary: Vocabulary) -> None:
-        self._changes = changes
-        self._harvest = harvest
-        self._vocabulary = vocabulary
-        issues = changes.database.issues
-        self._by_link = {link_key(link): issue for issue in issues for link in issue.links}
-        self._by_title = {issue.title: issue for issue in issues}
-        self._present = {
-            (reach, text)
-            for r in changes.database.ruleset.rules
-            for reach in [_reach(r)]
-            for text in r.tests
-        }
-        self._edited: dict[Issue, Data] = {}
+def _write_issues(
+    changes: Changes, groups: list[Group], imported: ImportedEntries, vocabulary: Vocabulary
+) -> None:
+    database = changes.database
+    by_link = {link_key(link): issue for issue in database.issues for link in issue.links}
+    by_title = {issue.title: issue for issue in database.issues}
+    listed: dict[str, set[str]] = defaultdict(set)
+    for existing in database.ruleset.rules:
+        listed[_scope(existing)].update(existing.tests)
+    claimed = {group.key for group in groups} | by_link.keys()
+    editors: dict[Issue, IssueEditor] = {}
+    for group in groups:
+        rules = []
+        for rule in group.rules(imported.conditions):
+            scope = _scope(compile_rule(Issue("", ""), 0, written_rule(rule), vocabulary))
+            if tests := [text for text in rule["tests"] if text not in listed[scope]]:
+                rules.append({**rule, "tests": tests})
+        if not rules:
+            continue
+        issue = by_link.get(link_key(group.links[0])) if group.links else by_title.get(group.title)
+        if issue is None:
+            issue = _new_issue(group, claimed)
+            name = changes.free_name(wording.file_name(issue.title, issue.links))
+            IssueEditor.create(name, issue, rules, vocabulary).save(changes)
+            continue
+        if issue not in editors:
+            editors[issue] = IssueEditor.open(database, issue, vocabulary)
+        editors[issue].add_rules(rules, keep_kind=True)
+    for editor in editors.values():
+        editor.save(changes)
 
-    def write(self, groups: list[Group]) -> None:
-        claimed = {group.key for group in groups} | self._by_link.keys()
-        for group in groups:
-            rules = list(
-                filter(None, map(self._missing_part, group.rules(self._harvest.conditions)))
-            )
-            if not rules:
-                continue
-            issue = self._by_link.get(link_key(group.links[0])) if group.links else None
-            issue = issue or (None if group.links else self._by_title.get(group.title))
-            if issue:
-                self._extend(issue, rules)
-            else:
-                self._create(group, rules, claimed)
-        for edited, data in self._edited.items():
-            self._changes.edit(self._changes.database.documents[edited.id], data)
 
-    def _missing_part(self, rule: Data) -> Data | None:
-        reach = _reach(
-            compile_rule(Issue("", ""), 0, authoring.written_rule(rule), self._vocabulary)
-        )
-        tests = [text for text in rule["tests"] if (reach, text) not in self._present]
-        return {**rule, "tests": tests} if tests else None
-
-    def _extend(self, issue: Issue, rules: list[Data]) -> None:
-        if issue.kind in ("crash", "hang"):
-            rules = [{**rule, "action": "skip"} for rule in rules]
-        data = self._edited.setdefault(
-            issue, self._changes.database.documents[issue.id].root.plain()
-        )
-        authoring.add_rules(issue, data, rules, self._vocabulary)
-
-    def _create(self, group: Group, rules: list[Data], claimed: set[str]) -> None:
-        # A ticket belongs to one file. Another that mentions it does so in its notes.
-        foreign = [
-            link
-            for link in group.links
-            if link_key(link) in claimed - {group.key} and parse_ticket(link)
-        ]
-        links = [link for link in group.links if link not in foreign]
-        claimed.update(map(link_key, links))
-        title = group.title
-        notes = [line for line in group.statements if line.rstrip(".") not in title]
-        notes += [f"See also {link}" for link in foreign]
-        data = authoring.new_issue(
-            title, rules, links=links, kind=group.kind, notes="\n".join(notes)
-        )
-        self._changes.create(self._changes.free_name(wording.file_name(title, links)), data)
+def _new_issue(group: Group, claimed: set[str]) -> Issue:
+    # A ticket belongs to one file. Another that mentions it does so in its notes.
+    tickets = filter(parse_ticket, group.links)
+    foreign = [url for url in tickets if link_key(url) in claimed and link_key(url) != group.key]
+    links = [link for link in group.links if link not in foreign]
+    claimed.update(map(link_key, links))
+    title = group.title
+    notes = [line for line in group.statements if line.rstrip(".") not in title]
+    notes += [f"See also {link}" for link in foreign]
+    return Issue("", title, links=links, kind=group.kind, notes="\n".join(notes))

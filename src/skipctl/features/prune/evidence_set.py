@@ -18,7 +18,7 @@ from skipctl.support.text import count
 
 _CLOCK_SKEW = datetime.timedelta(days=1)
 
-# Evidence follows a rule by its issue and its meaning, not its position.
+# Evidence follows a rule by its issue and behaviour hash, so rules can be reordered.
 RuleKey = tuple[str, str]
 
 
@@ -38,26 +38,18 @@ class EvidenceFile:
 
     @property
     def identity(self) -> object:
-        """What makes two files one machine's. A machine stays itself through an update."""
-        machine = self.machine
-        return (
-            self.evidence.machine.name,
-            machine.lineage,
-            machine.os,
-            machine.tags,
-            frozenset(machine.env.items()),
-        )
+        """Files from before and after a driver update count as coming from the same machine."""
+        machine, name = self.machine, self.evidence.machine.name
+        return name, machine.lineage, machine.os, machine.tags, frozenset(machine.env.items())
 
 
 def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
     """Read files, and the JSON files below folders."""
-    files = [
-        file
-        for path in paths
-        for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])
-    ]
+    files = []
+    for path in paths:
+        files += sorted(path.rglob("*.json")) if path.is_dir() else [path]
     if not files:
-        raise SkipctlError("no evidence there; `skipctl verify -o FILE.json` writes it")
+        raise SkipctlError("no evidence files found; write one with `skipctl verify -o FILE.json`")
     return {str(file): read_evidence(file) for file in files}
 
 
@@ -77,13 +69,11 @@ class EvidenceSet:
                 self.set_aside.append(
                     f"{name} is {count(age.days, 'day')} old, and the limit is {max_age_days:g}"
                 )
-            elif age < -_CLOCK_SKEW:
+            elif age < -_CLOCK_SKEW:  # it would outrank every later failure, and never expire
                 self.set_aside.append(f"{name} is dated in the future; check that machine's clock")
             else:
-                source = EvidenceFile(
-                    name, entry, entry.machine.as_machine(database.vocabulary.table)
-                )
-                self._add(source, current, set(database.documents))
+                machine = entry.machine.as_machine(database.vocabulary.table)
+                self._add(EvidenceFile(name, entry, machine), current, set(database.documents))
 
     def _add(self, source: EvidenceFile, current: set[RuleKey], issues: set[str]) -> None:
         self.sources.append(source)
@@ -101,9 +91,8 @@ class EvidenceSet:
             for issue, number in outdated.items()
         ]
         for name, data in source.evidence.arguments.items():
-            self._tests[name] = NodeId.parse(
-                name, self._base, Arguments.from_json(data.model_dump())
-            )
+            arguments = Arguments.from_json(data.model_dump())
+            self._tests[name] = NodeId.parse(name, self._base, arguments)
 
     def test(self, name: str) -> NodeId:
         if name not in self._tests:
@@ -123,11 +112,13 @@ def newest_results(sources: Sequence[EvidenceFile], key: RuleKey) -> dict[str, l
     for source in sources:
         identity = source.identity
         for result in source.results.get(key, ()):
+            # An unfinished run says nothing, unless it failed: that cancels an older pass.
             has_failure = any(run.is_failure for run in result.runs)
             if result.verdict == "gone" or (result.verdict == "not-run" and not has_failure):
                 continue
             earlier = newest[result.test].get(identity)
             is_tie = earlier is not None and earlier.source.evidence.time == source.evidence.time
+            # In a tie the failure wins, whatever the order of the files.
             if not (is_tie and result.verdict == "fixed"):
                 newest[result.test][identity] = MachineResult(source, result)
     return {test: list(by_machine.values()) for test, by_machine in newest.items()}

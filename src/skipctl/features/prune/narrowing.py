@@ -1,219 +1,172 @@
-"""The edits that take proven tests out of a rule, the simplest first.
+"""The edits that take fixed tests out of a rule, the simplest first.
 
-Each makes one change to the draft and returns True, or leaves it alone.
+Each makes one change and returns its record, or changes nothing and returns None.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from skipctl.database.fields import as_list
-from skipctl.edit.authoring import Data
-from skipctl.edit.draft import Draft, Edit, drop
+from skipctl.edit.editor import IssueEditor
+from skipctl.features.prune.edits import Edit, record
 from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
 from skipctl.machine.platforms import PlatformTable
-from skipctl.rules.conditions import describe, holds
+from skipctl.rules.conditions import Condition, describe, holds
 from skipctl.rules.machines import expand_condition
 from skipctl.rules.relations import condition_covers
 from skipctl.rules.rules import Rule
 from skipctl.support.text import count
 
 
-def record(
-    draft: Draft,
-    kind: str,
-    description: str,
-    tests: Iterable[str],
-    targets: Sequence[TargetEvidence],
-) -> None:
-    names = sorted(tests)
-    sightings = {(s.source, n): s for on in targets for n in names for s in on.sightings.get(n, ())}
-    passes: dict[Any, int] = defaultdict(int)
-    for (source, _), sighting in sightings.items():
-        passes[source] += sighting.result.passes
-    proofs = [
-        {
-            "machine": source.machine.describe(),
-            "time": source.evidence.time.isoformat(),
-            "commit": source.evidence.commit,
-            "passes": number,
-        }
-        for source, number in passes.items()
-    ]
-    draft.edits.append(
-        Edit(draft.issue.id, kind, description, names, [on.target.name for on in targets], proofs)
-    )
+@dataclass(frozen=True)
+class FilterValue:
+    """A value that could be removed from `dtypes`, `files` or one of the `params`."""
+
+    edit_kind: str
+    path: tuple[str, ...]
+    value: str
+    rule_without: Rule
 
 
+def _removable(values: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each value with the others. The last one stays: an empty list would allow all."""
+    for value in values:
+        if others := [other for other in values if other != value]:
+            yield value, others
+
+
+def _filter_values(rule: Rule) -> Iterator[FilterValue]:
+    for value, others in _removable(rule.dtypes):
+        yield FilterValue("drop-dtype", ("dtypes",), value, replace(rule, dtypes=others))
+    for value, others in _removable(rule.files):
+        yield FilterValue("drop-file", ("files",), value, replace(rule, files=others))
+    for name, values in rule.params.items():
+        for value, others in _removable(values):
+            narrower = replace(rule, params={**rule.params, name: others})
+            yield FilterValue("drop-parameter", ("params", name), value, narrower)
+
+
+@dataclass
 class Narrowing:
-    def __init__(
-        self, draft: Draft, standing: RuleEvidence, table: PlatformTable, *, remove_gone: bool
-    ) -> None:
-        self._draft = draft
-        self._standing = standing
-        self._rule = standing.rule
-        self._data = draft.data_of(standing.rule)
-        self._table = table
-        self._remove_gone = remove_gone
-        self._agreeing = {State.EXEMPT, State.PROVEN, *([State.GONE] if remove_gone else [])}
+    editor: IssueEditor
+    evidence: RuleEvidence
+    table: PlatformTable
+    remove_gone: bool
 
-    def _forget_dead_exceptions(self) -> None:
-        """Drop the exceptions for tests that the rule has just stopped selecting."""
-        if not self._data.get("tests"):
-            return
-        standing = self._standing
-        after = RuleEvidence(self._draft.compile(self._data), [], [], standing.ledger).known
-        matches = standing.matching(text for c in self._rule.unless for text in c.get("tests", ()))
-        dead = {text for text, names in matches.items() if names and names.isdisjoint(after)}
-        self._draft.drop_exceptions(self._rule, lambda _, text: text in dead)
+    def _remove_unused_exceptions(self) -> None:
+        """Remove the exceptions for tests that the rule has just stopped selecting."""
+        evidence, rule = self.evidence, self.evidence.rule
+        if edited := self.editor.edited(rule):
+            after = RuleEvidence(edited, [], [], evidence.evidence_set).known
+            matches = evidence.matching(text for c in rule.unless for text in c.get("tests", ()))
+            unused = {text for text, names in matches.items() if names and names.isdisjoint(after)}
+            self.editor.remove_exceptions(rule, lambda _, text: text in unused)
 
-    def remove_selectors(self) -> bool:
-        standing = self._standing
+    def remove_selectors(self) -> Edit | None:
+        evidence, rule = self.evidence, self.evidence.rule
+        agreeing = {State.EXEMPT, State.PROVEN}
+        if self.remove_gone:
+            agreeing.add(State.GONE)
         removed = []
-        for text in dict.fromkeys(self._rule.tests):
-            states = {on.states[text] for on in standing.on}
-            has_proof = not standing.selected_by[text].isdisjoint(standing.fixed_somewhere)
-            if states <= self._agreeing and (has_proof or State.GONE in states):
+        for text in dict.fromkeys(rule.tests):
+            states = {target.states[text] for target in evidence.targets}
+            # A selector that is merely exempt on every target has never been run.
+            has_passed = not evidence.selected_by[text].isdisjoint(evidence.fixed_somewhere)
+            if states <= agreeing and (has_passed or State.GONE in states):
                 removed.append(text)
         if not removed:
-            return False
-        drop(self._data, "tests", self._rule.tests, set(removed))
-        self._forget_dead_exceptions()
-        tests = {name for text in removed for name in standing.selected_by[text] or [text]}
-        if "tests" in self._data:
-            record(
-                self._draft,
-                "remove-tests",
-                f"remove {count(len(removed), 'selector')}",
-                tests,
-                standing.on,
-            )
-        else:
-            what = (
-                "retire a workaround" if self._rule.env else f"remove the {self._rule.action} rule"
-            )
-            record(self._draft, "remove-rule", what, tests, standing.on)
-        return True
+            return None
+        self.editor.remove_tests(rule, removed)
+        self._remove_unused_exceptions()
+        tests = {name for text in removed for name in evidence.selected_by[text] or [text]}
+        if set(removed) != set(rule.tests):
+            description = f"remove {count(len(removed), 'selector')}"
+            return record("remove-tests", description, tests, evidence.targets)
+        description = "retire a workaround" if rule.env else f"remove the {rule.action} rule"
+        return record("remove-rule", description, tests, evidence.targets)
 
-    def _narrower_filters(self) -> Iterator[tuple[str, Data, str, list[str], str, Rule]]:
-        rule = self._rule
-        for key in ("dtypes", "files"):
-            values = getattr(rule, key)
-            for value in values if len(set(values)) > 1 else ():
-                rest: dict[str, Any] = {key: [other for other in values if other != value]}
-                yield key.removesuffix("s"), self._data, key, values, value, replace(rule, **rest)
-        for name, values in rule.params.items():
-            for value in values if len(set(values)) > 1 else ():
-                params = {**rule.params, name: [other for other in values if other != value]}
-                yield (
-                    "parameter",
-                    self._data["params"],
-                    name,
-                    values,
-                    value,
-                    replace(rule, params=params),
-                )
+    def drop_filter_value(self) -> Edit | None:
+        evidence = self.evidence
+        for item in _filter_values(evidence.rule):
+            rejects = item.rule_without.rejecting_filter
+            lost = {name for name in evidence.known if rejects(evidence.test(name))}
+            has_passed = not lost.isdisjoint(evidence.fixed_somewhere)
+            if has_passed and all(self._can_lose(target, lost) for target in evidence.targets):
+                self.editor.remove_value(evidence.rule, item.path, item.value)
+                self._remove_unused_exceptions()
+                description = f"drop {item.value} from `{item.path[-1]}`"
+                return record(item.edit_kind, description, lost, evidence.targets)
+        return None
 
-    def drop_filter_value(self) -> bool:
-        standing = self._standing
-        for noun, holder, key, values, value, narrower in self._narrower_filters():
-            lost = {n for n in standing.known if narrower.rejecting_filter(standing.ledger.test(n))}
-            if not lost.isdisjoint(standing.fixed_somewhere) and all(
-                self._can_lose(on, lost) for on in standing.on
-            ):
-                drop(holder, key, values, [value])
-                self._forget_dead_exceptions()
-                record(self._draft, f"drop-{noun}", f"drop {value} from `{key}`", lost, standing.on)
-                return True
-        return False
-
-    def _can_lose(self, on: TargetEvidence, lost: set[str]) -> bool:
-        lists = [on.existing(text) for text in self._rule.tests if on.states[text] != State.EXEMPT]
-        if all(map(on.is_exempt, lost)):
+    def _can_lose(self, target: TargetEvidence, lost: set[str]) -> bool:
+        if all(map(target.is_exempt, lost)):
             return True  # earlier exceptions left nothing to run there
-        if any(names is None for names in lists):
-            return False
-        here = lost & {name for names in lists for name in names or ()}
-        return (bool(here) or self._remove_gone) and all(
-            n in on.fixed or on.is_exempt(n) for n in here
-        )
+        here: set[str] = set()
+        for text, state in target.states.items():
+            if state != State.EXEMPT:
+                existing = target.existing(text)
+                if existing is None:
+                    return False  # a test that no run has seen may have this value too
+                here |= lost & existing
+        if not here:
+            return self.remove_gone
+        return all(name in target.fixed or target.is_exempt(name) for name in here)
 
-    def drop_machines(self) -> bool:
-        """Drop a value or a mapping from `when`, if all that it stands for is proven."""
-        when = self._rule.when
+    def drop_machines(self) -> Edit | None:
+        """Drop a value or a mapping from `when`, if all the machines that it names are fixed."""
+        when = self.evidence.rule.when
         for index, condition in enumerate(when):
             others = [*when[:index], *when[index + 1 :]]
-            if others and self._frees_only_proven(condition, others):
-                drop(self._data, "when", range(len(when)), [index])
-                return True
+            # The last mapping stays: without `when`, the rule would apply everywhere.
+            if others and (edit := self._release(condition, others)):
+                self.editor.remove_value(self.evidence.rule, ["when"], condition)
+                return edit
             for key in ("platform", "os", "tags"):
-                values = condition.get(key, ())
-                for value in values if len(set(values)) > 1 else ():
-                    rest = {**condition, key: [other for other in values if other != value]}
-                    if self._frees_only_proven({**condition, key: [value]}, [*others, rest]):
-                        drop(as_list(self._data["when"])[index], key, values, [value])
-                        return True
-        return False
+                for value, rest in _removable(condition.get(key, ())):
+                    remaining = [*others, {**condition, key: rest}]
+                    if edit := self._release({**condition, key: [value]}, remaining):
+                        self.editor.remove_value(self.evidence.rule, ["when", index, key], value)
+                        return edit
+        return None
 
-    def _frees_only_proven(self, piece: Any, remaining: list[Any]) -> bool:
-        narrower = replace(self._rule, when=remaining)
-        freed = [on for on in self._standing.on if narrower.when_holds(on.machine) is False]
-        if not any(on.fixed for on in freed) or not all(on.is_clear for on in freed):
-            return False
-        proven = [c for on in freed if len(on.machine.tags) < 2 for c in on.target.conditions()]
-        if not all(
-            any(condition_covers(c, cell, self._table) for c in proven)
-            for cell in expand_condition(piece, self._table)
-        ):
-            return False
-        staying = [on for on in self._standing.on if on not in freed]
-        self._draft.drop_exceptions(
-            self._rule,
-            lambda machines, _: (
-                machines in proven and all(holds(machines, on.machine) is False for on in staying)
-            ),
-        )
-        tests = {name for on in freed for name in on.fixed}
-        record(self._draft, "drop-machines", f"no longer apply on {describe(piece)}", tests, freed)
-        return True
+    def _release(self, dropped: Condition, remaining: list[Condition]) -> Edit | None:
+        """If `dropped` names only fixed machines, remove their exceptions and record the edit."""
+        rule, targets = self.evidence.rule, self.evidence.targets
+        narrower = replace(rule, when=remaining)
+        freed = [target for target in targets if narrower.when_holds(target.machine) is False]
+        tests = {name for target in freed for name in target.fixed}
+        if not tests or not all(target.is_clear for target in freed):
+            return None
+        # A condition requires one tag, so it would say too much of a machine with two.
+        proven = [c for t in freed if len(t.machine.tags) < 2 for c in t.conditions()]
+        for machines in expand_condition(dropped, self.table):
+            if not any(condition_covers(c, machines, self.table) for c in proven):
+                return None  # it also names machines that no target stands for
+        staying = [target.machine for target in targets if target not in freed]
+        unused = [c for c in proven if all(holds(c, machine) is False for machine in staying)]
+        self.editor.remove_exceptions(rule, lambda machines, _: machines in unused)
+        return record("drop-machines", f"no longer apply on {describe(dropped)}", tests, freed)
 
-    def rewrite_pattern(self) -> bool:
+    def rewrite_pattern(self) -> Edit | None:
         """Replace a pattern with the tests that still need it, if they are the fewer."""
-        standing = self._standing
-        free = standing.free_everywhere(count_gone=self._remove_gone)
-        proven = set(free)
-        free.update(*standing.exempt_on_every_machine.values())
-        for text in self._rule.tests:
-            names = standing.selected_by[text]
-            remaining = sorted(names - free)
-            if (
-                0 < len(remaining) < len(names & free)
-                and not names.isdisjoint(proven)
-                and all(
-                    on.states[text] == State.EXEMPT or on.existing(text) is not None
-                    for on in standing.on
-                )
-                and all(standing.ledger.test(name).names for name in remaining)
-            ):
-                spelled = [standing.spelling(name) for name in remaining]
-                if any(
-                    not found <= set(remaining) for found in standing.matching(spelled).values()
-                ):
-                    continue
-                written = zip(as_list(self._data["tests"]), self._rule.tests, strict=True)
-                rewritten = [
-                    item
-                    for old, meaning in written
-                    for item in (spelled if meaning == text else [old])
-                ]
-                self._data["tests"] = list(dict.fromkeys(rewritten))
-                self._forget_dead_exceptions()
-                description = (
-                    f"rewrite a pattern to the {count(len(spelled), 'test')} still unproven"
-                )
-                record(self._draft, "rewrite", description, names & proven, standing.on)
-                return True
-        return False
+        evidence, targets = self.evidence, self.evidence.targets
+        fixed = evidence.free_everywhere(count_gone=self.remove_gone)
+        free = fixed.union(*evidence.exempt_on_every_machine.values())
+        for text in evidence.rule.tests:
+            names = evidence.selected_by[text]
+            remaining = names - free
+            if not 0 < len(remaining) < len(names & free) or names.isdisjoint(fixed):
+                continue
+            if any(t.states[text] != State.EXEMPT and t.existing(text) is None for t in targets):
+                continue  # the pattern may cover tests that no run has seen
+            if not all(evidence.test(name).names for name in remaining):
+                continue  # a file that could not be imported has no list of tests
+            selectors = [evidence.spelling(name) for name in sorted(remaining)]
+            if not all(found <= remaining for found in evidence.matching(selectors).values()):
+                continue  # an id, read as a selector, would also match a fixed test
+            self.editor.replace_test(evidence.rule, text, selectors)
+            self._remove_unused_exceptions()
+            description = f"rewrite a pattern to the {count(len(selectors), 'test')} still unproven"
+            return record("rewrite", description, names & fixed, targets)
+        return None

@@ -9,8 +9,9 @@ from typing import Any
 
 from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
-from skipctl.edit.draft import Draft, Edit
+from skipctl.edit.editor import IssueEditor
 from skipctl.features.prune import targets as fleet
+from skipctl.features.prune.edits import Edit
 from skipctl.features.prune.evidence_set import EvidenceSet, key_of
 from skipctl.features.prune.narrowing import Narrowing
 from skipctl.features.prune.reclassify import reclassify
@@ -38,7 +39,7 @@ class Proposal:
     edits: list[Edit] = field(default_factory=list)
     removed: list[Issue] = field(default_factory=list)
     lacking: list[dict[str, Any]] = field(default_factory=list)
-    """For each issue, the targets that have not been heard on all of it."""
+    """For each issue, the targets whose evidence does not cover all of it."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -50,154 +51,138 @@ class Proposal:
         return list(dict.fromkeys(link for link in links if link_key(link) not in in_use))
 
 
-def propose(database: Database, ledger: EvidenceSet, options: Options) -> Proposal:
-    proposal = Proposal(
-        Changes(database), notes=[f"set aside: {text}" for text in ledger.set_aside]
-    )
-    configured = fleet.configured_targets(database.catalog.targets, ledger.sources)
+def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> Proposal:
+    proposal = Proposal(Changes(database))
+    proposal.notes += [f"set aside: {text}" for text in evidence_set.set_aside]
+    configured = fleet.configured_targets(database.catalog.targets, evidence_set.sources)
     counted = {source for target in configured for source in target.sources}
-    proposal.notes += [
-        f"set aside: {source.name} ({source.machine.describe()}) satisfies no target in "
-        f"skipctl.yaml"
-        for source in ledger.sources
-        if configured and source not in counted
-    ]
+    for source in evidence_set.sources:
+        if configured and source not in counted:
+            name = f"{source.name} ({source.machine.describe()})"
+            proposal.notes.append(f"set aside: {name} satisfies no target in skipctl.yaml")
+    table = database.vocabulary.table
     for issue in database.issues:
-        targets = configured or fleet.infer_targets(
-            issue.rules, ledger.sources, database.vocabulary.table
-        )
-        _IssuePruner(database, issue, targets, ledger, options).add_to(proposal)
+        targets = configured or fleet.infer_targets(issue.rules, evidence_set.sources, table)
+        _IssuePruner(database, issue, targets, evidence_set, options).add_to(proposal)
     proposal.changes.result()
     return proposal
 
 
+@dataclass
 class _IssuePruner:
-    def __init__(
-        self,
-        database: Database,
-        issue: Issue,
-        targets: Sequence[Target],
-        ledger: EvidenceSet,
-        options: Options,
-    ) -> None:
-        self._database = database
-        self._table = database.vocabulary.table
-        self._issue = issue
-        self._targets = targets
-        self._ledger = ledger
-        self._options = options
-        self._draft = Draft(database, issue)
+    database: Database
+    issue: Issue
+    targets: Sequence[Target]
+    evidence_set: EvidenceSet
+    options: Options
 
-    def _standing(self, rule: Rule, siblings: Sequence[Rule]) -> RuleEvidence:
-        return RuleEvidence(
-            rule, siblings, self._targets, self._ledger, by_driver=self._options.driver_bound
-        )
+    def _evidence(self, rule: Rule, siblings: Sequence[Rule]) -> RuleEvidence:
+        by_driver = self.options.driver_bound
+        return RuleEvidence(rule, siblings, self.targets, self.evidence_set, by_driver=by_driver)
 
     def _is_fleet_known(self, rule: Rule) -> bool:
-        return bool(self._database.targets) or fleet.names_its_platforms(rule, self._table)
+        """Otherwise machines that sent no evidence may need the rule, so it must stay for them."""
+        table = self.database.vocabulary.table
+        return bool(self.database.targets) or fleet.names_its_platforms(rule, table)
 
     def add_to(self, proposal: Proposal) -> None:
-        draft = self._draft
-        while any(self._narrow(rule) for rule in draft.rules):
-            draft.refresh()
-        if draft.edits and not self._is_sound():
+        editor = IssueEditor.open(self.database, self.issue)
+        edits = []
+        while edit := next(filter(None, self._narrowings(editor)), None):
+            edits.append(edit)
+            editor.refresh()
+        if edits and not self._is_sound(editor.rules):
             proposal.notes.append(
-                f"{self._issue.id}: no edit frees just what is proven; edit it by hand"
+                f"{self.issue.id}: left unchanged: the automatic edit would also enable tests "
+                "that are not verified as fixed. Edit the file by hand."
             )
             return
-        standings = [self._standing(rule, draft.rules) for rule in draft.rules]
-        proposal.notes += dict.fromkeys(
-            note for standing in standings for note in self._obstacles(standing)
-        )
-        self._note_lacking(proposal, standings)
-        wanted = {"skip": self._options.skip_to_xfail, "xfail": self._options.xfail_to_flaky}
-        for standing in standings:
-            if wanted.get(standing.rule.action):
-                reclassify(draft, standing, is_fleet_known=self._is_fleet_known(standing.rule))
-        if not draft.edits:
+        remaining = [self._evidence(rule, editor.rules) for rule in editor.rules]
+        proposal.notes += dict.fromkeys(note for e in remaining for note in self._obstacles(e))
+        self._note_lacking(proposal, remaining)
+        wanted = {"skip": self.options.skip_to_xfail, "xfail": self.options.xfail_to_flaky}
+        for evidence in remaining:
+            if wanted.get(evidence.rule.action):
+                is_known = self._is_fleet_known(evidence.rule)
+                edits += reclassify(editor, evidence, is_fleet_known=is_known)
+        if not edits:
             return
-        draft.refresh()
-        document = self._database.documents[self._issue.id]
-        proposal.edits += draft.edits
-        if draft.rules:
-            proposal.changes.edit(document, draft.data)
+        editor.refresh()
+        proposal.edits += edits
+        if editor.rules:
+            editor.save(proposal.changes)
         else:
-            proposal.changes.delete(document)
-            proposal.removed.append(self._issue)
+            proposal.changes.delete(self.database.documents[self.issue.id])
+            proposal.removed.append(self.issue)
 
-    def _narrow(self, rule: Rule) -> bool:
-        if not any(key_of(rule) in source.results for source in self._ledger.sources):
-            return False
-        draft, options = self._draft, self._options
-        standing = self._standing(rule, draft.rules)
-        if not options.driver_bound:
-            narrowing = Narrowing(draft, standing, self._table, remove_gone=options.remove_gone)
-            is_known = self._is_fleet_known(rule)
-            if (
-                (is_known and (narrowing.remove_selectors() or narrowing.drop_filter_value()))
-                or narrowing.drop_machines()
-                or (is_known and narrowing.rewrite_pattern())
-                or (is_known and exempt_everywhere(draft, standing, count_gone=options.remove_gone))
-            ):
-                return True
-        return any(
-            TargetException(draft, standing, on, self._targets).add(by_driver=options.driver_bound)
-            for on in standing.on
-        )
+    def _narrowings(self, editor: IssueEditor) -> Iterator[Edit | None]:
+        """Try each edit, the simplest first. Stop at the first that is made: the rules change."""
+        by_driver, remove_gone = self.options.driver_bound, self.options.remove_gone
+        for rule in editor.rules:
+            if not any(key_of(rule) in source.results for source in self.evidence_set.sources):
+                continue
+            evidence = self._evidence(rule, editor.rules)
+            narrowing = Narrowing(editor, evidence, self.database.vocabulary.table, remove_gone)
+            # These edits apply to older drivers too, for which --driver-bound keeps the rule.
+            if not by_driver and self._is_fleet_known(rule):
+                yield narrowing.remove_selectors()
+                yield narrowing.drop_filter_value()
+                yield narrowing.drop_machines()
+                yield narrowing.rewrite_pattern()
+                yield exempt_everywhere(editor, evidence, count_gone=remove_gone)
+            elif not by_driver:
+                yield narrowing.drop_machines()
+            for target in evidence.targets:
+                yield TargetException(editor, target, self.targets).add(by_driver=by_driver)
 
-    def _is_sound(self) -> bool:
-        """Replay every known test on every target: only a proven one may leave a rule."""
+    def _is_sound(self, edited: Sequence[Rule]) -> bool:
+        """Catch a wrong edit of any kind: on every target, only fixed tests may leave a rule."""
         after: dict[object, list[Rule]] = defaultdict(list)
-        for rule in self._draft.rules:
+        for rule in edited:
             after[key_of(rule)].append(rule)
-        for rule in self._issue.rules:
-            standing = RuleEvidence(rule, self._issue.rules, self._targets, self._ledger)
+        for rule in self.issue.rules:
+            evidence = RuleEvidence(rule, self.issue.rules, self.targets, self.evidence_set)
             successors = RuleSet.of_rules(after[key_of(rule)])
-            for on in standing.on:
-                matcher = Matcher([successors], on.machine)
-                for name in standing.known - on.fixed:
-                    if (
-                        on.hides(name)
-                        and not matcher.decide(self._ledger.test(name))
-                        and not on.lacks(name)
-                    ):
+            for target in evidence.targets:
+                matcher = Matcher([successors], target.machine)
+                for name in filter(target.hides, evidence.known - target.fixed):
+                    if not matcher.decide(evidence.test(name)) and not target.lacks(name):
                         return False
         return True
 
-    def _obstacles(self, standing: RuleEvidence) -> Iterator[str]:
-        issue = self._issue.id
-        for on in standing.on:
-            name = on.target.name
+    def _obstacles(self, evidence: RuleEvidence) -> Iterator[str]:
+        issue = self.issue.id
+        for target in evidence.targets:
+            name = target.name
             disputed = [
                 test
-                for test, seen in on.sightings.items()
-                if test not in on.fixed and any(s.result.verdict == "fixed" for s in seen)
+                for test, seen in target.results.items()
+                if test not in target.fixed and any(s.result.verdict == "fixed" for s in seen)
             ]
             if disputed:
                 yield (
                     f"{issue}: the machines of {name} disagree on "
                     f"{count(len(disputed), 'test')}, such as {disputed[0]}"
                 )
-            if any(map(on.hides, on.fixed)):
-                has_no_driver = self._options.driver_bound and not on.proven_driver
+            if any(map(target.hides, target.fixed)):
                 cause = (
-                    "its evidence has no driver version"
-                    if has_no_driver
-                    else "no condition or id tells it from what is not"
+                    "no selector or condition separates them from the tests or machines that "
+                    "still need the rule. Edit the rule by hand."
                 )
-                yield f"{issue}: something is proven on {name}, but {cause}"
-            if State.GONE in on.states.values() and not self._options.remove_gone:
+                if self.options.driver_bound and not target.proven_driver:
+                    cause = "its evidence has no driver version. Verify again with --driver."
+                yield f"{issue}: some tests are fixed on {name}, but {cause}"
+            if State.GONE in target.states.values() and not self.options.remove_gone:
                 yield (
                     f"{issue}: a selector is gone on {name}; --remove-gone removes it once "
                     f"every target agrees"
                 )
 
-    def _note_lacking(self, proposal: Proposal, standings: list[RuleEvidence]) -> None:
+    def _note_lacking(self, proposal: Proposal, rules: list[RuleEvidence]) -> None:
         names = [
-            on.target.name for s in standings for on in s.on if State.UNKNOWN in on.states.values()
+            t.name for rule in rules for t in rule.targets if State.UNKNOWN in t.states.values()
         ]
-        was_verified = any(s.known for s in standings)
-        if names and (was_verified or self._issue.kind != "unsupported"):
-            proposal.lacking.append(
-                {"issue": self._issue.id, "targets": list(dict.fromkeys(names))}
-            )
+        # Verify leaves unsupported features out by default, so no evidence is expected for them.
+        is_expected = self.issue.kind != "unsupported" or any(rule.known for rule in rules)
+        if names and is_expected:
+            proposal.lacking.append({"issue": self.issue.id, "targets": list(dict.fromkeys(names))})

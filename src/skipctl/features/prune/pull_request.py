@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from urllib.parse import quote
 
-from skipctl.edit.draft import Edit
+from skipctl.features.prune.edits import Edit
 from skipctl.features.prune.proposal import Proposal
 from skipctl.support.text import count, markdown, markdown_code
 
@@ -15,11 +15,9 @@ _BODY_CHARACTERS = 60_000  # GitHub takes 65,536
 
 def title(proposal: Proposal) -> str:
     edited = len({edit.issue for edit in proposal.edits}) - len(proposal.removed)
-    parts = [
-        f"retire {count(len(proposal.removed), 'known issue')}" if proposal.removed else "",
-        f"narrow {count(edited, 'known issue')}" if edited else "",
-    ]
-    return " and ".join(filter(None, parts)).capitalize()
+    numbers = {"retire": len(proposal.removed), "narrow": edited}
+    parts = [f"{verb} {count(number, 'known issue')}" for verb, number in numbers.items() if number]
+    return " and ".join(parts).capitalize()
 
 
 def _autolink(url: str) -> str:
@@ -31,12 +29,8 @@ def body(proposal: Proposal) -> str:
         "`skipctl verify` ran these tests with the rules off. Each edit goes as far as that proves."
     ]
     if proposal.closable:
-        lines += [
-            "",
-            "## Tickets that can be closed",
-            "",
-            *(f"- {_autolink(url)}" for url in proposal.closable),
-        ]
+        lines += ["", "## Tickets that can be closed", ""]
+        lines += [f"- {_autolink(url)}" for url in proposal.closable]
     by_issue: dict[str, list[Edit]] = defaultdict(list)
     for edit in proposal.edits:
         by_issue[edit.issue].append(edit)
@@ -44,17 +38,13 @@ def body(proposal: Proposal) -> str:
     for issue in proposal.changes.database.issues:
         if issue.id not in by_issue:
             continue
-        lines += ["", f"## {markdown(issue.title)}", ""]
-        lines.append(
-            f"{markdown_code(issue.id)} is {'deleted' if issue in proposal.removed else 'edited'}."
-        )
+        verb = "deleted" if issue in proposal.removed else "edited"
+        lines += ["", f"## {markdown(issue.title)}", "", f"{markdown_code(issue.id)} is {verb}."]
         for edit in by_issue[issue.id]:
             lines += ["", *_edit_lines(edit)]
         if issue.id in lacking:
-            lines += [
-                "",
-                f"Evidence is still lacking from: {markdown('; '.join(lacking[issue.id]))}.",
-            ]
+            targets = markdown("; ".join(lacking[issue.id]))
+            lines += ["", f"Evidence is still lacking from: {targets}."]
     text = "\n".join(lines) + "\n"
     if len(text) > _BODY_CHARACTERS:
         text = text[:_BODY_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the diff.\n"

@@ -1,153 +1,118 @@
-"""Exceptions under `unless`: the edit for proof that no simpler one can express."""
+"""Exceptions under `unless`, for fixed tests that no simpler edit can take out of a rule."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from skipctl.edit.authoring import Data, as_written
-from skipctl.edit.draft import Draft
-from skipctl.features.prune.narrowing import record
+from skipctl.edit.editor import Data, IssueEditor
+from skipctl.features.prune.edits import Edit, record
 from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
 from skipctl.features.prune.targets import Target
 from skipctl.rules.conditions import Condition, describe, holds
 from skipctl.support.text import count
 
 
-def exact_selectors(
-    standing: RuleEvidence, names: set[str], allowed: set[str]
-) -> dict[str, set[str]]:
-    """Spell tests as selectors, leaving out any that would also match a test beyond `allowed`."""
-    matches = standing.matching(standing.spelling(name) for name in sorted(names))
-    return {text: found for text, found in matches.items() if found and found <= allowed}
-
-
-def exempt_everywhere(draft: Draft, standing: RuleEvidence, *, count_gone: bool) -> bool:
-    """Exempt the tests that every target agrees on, and fold away their exceptions by machine."""
-    rule = standing.rule
-    free = standing.free_everywhere(count_gone=count_gone)
-    already = standing.exempt_on_every_machine
-    selectors = exact_selectors(standing, free.difference(*already.values()), free)
+def exempt_everywhere(
+    editor: IssueEditor, evidence: RuleEvidence, *, count_gone: bool
+) -> Edit | None:
+    """Exempt the tests that every target agrees on, in place of their exceptions by machine."""
+    free = evidence.free_everywhere(count_gone=count_gone)
+    already = evidence.exempt_on_every_machine.values()
+    selectors = evidence.exact_selectors(free.difference(*already), free)
     if not selectors:
-        return False
-    draft.drop_exceptions(rule, lambda _, text: text in selectors)
-    draft.exempt(rule, {}, selectors)
+        return None
+    editor.remove_exceptions(evidence.rule, lambda _, text: text in selectors)
+    editor.add_exception(evidence.rule, {}, selectors)
     tests = set().union(*selectors.values())
-    record(
-        draft, "exempt", f"exempt {count(len(tests), 'test')} on every machine", tests, standing.on
-    )
-    return True
+    description = f"exempt {count(len(tests), 'test')} on every machine"
+    return record("exempt", description, tests, evidence.targets)
 
 
 class TargetException:
-    """The exception for what is proven on one target."""
+    """The exception for the tests that are fixed on one target."""
 
     def __init__(
-        self, draft: Draft, standing: RuleEvidence, on: TargetEvidence, targets: Sequence[Target]
+        self, editor: IssueEditor, target: TargetEvidence, fleet: Sequence[Target]
     ) -> None:
-        self._draft = draft
-        self._standing = standing
-        self._rule = standing.rule
-        self._on = on
-        self._targets = targets
-        self.freed = {name for name in on.fixed if on.hides(name)}
-
-    def add(self, *, by_driver: bool) -> bool:
-        on = self._on
-        selectors = self._selectors()
-        if not selectors or (by_driver and not on.proven_driver):
-            return False
-        bound = (
-            {"driver": {s: [f">={v}"] for s, v in on.proven_driver.items()}} if by_driver else {}
-        )
-        options = [{**condition, **bound} for condition in on.target.conditions()]
-        for condition in sorted(
-            options, key=lambda option: len(self._also_freed(option, selectors))
-        ):
-            kept = [
-                self._kept_rule(other, selectors)
-                for other in self._also_freed(condition, selectors)
-            ]
-            if all(kept):
-                self._write(condition, selectors, list(filter(None, kept)))
-                return True
-        return False
-
-    def _selectors(self) -> dict[str, set[str]]:
-        """A selector that is proven whole is exempted as it is written, the rest test by test."""
-        on, standing = self._on, self._standing
+        self._editor = editor
+        self._target = target
+        self._evidence = evidence = target.evidence
+        self._fleet = fleet
+        self._freed = set(filter(target.hides, target.fixed))
+        # A selector that is fixed as a whole is exempted as it is written, the rest test by test.
         whole = {
-            text: standing.selected_by[text]
-            for text, state in on.states.items()
-            if state == State.PROVEN and not standing.selected_by[text].isdisjoint(self.freed)
+            text: evidence.selected_by[text]
+            for text, state in target.states.items()
+            if state == State.PROVEN and not evidence.selected_by[text].isdisjoint(self._freed)
         }
-        allowed = {name for name in standing.known if name in on.fixed or not on.hides(name)}
-        return {
-            **whole,
-            **exact_selectors(standing, self.freed.difference(*whole.values()), allowed),
-        }
+        rest = self._freed.difference(*whole.values())
+        allowed = set(filter(target.can_run, evidence.known))
+        self._selectors = {**whole, **evidence.exact_selectors(rest, allowed)}
 
-    def _also_freed(
-        self, condition: Condition, selectors: dict[str, set[str]]
-    ) -> list[TargetEvidence]:
-        def is_proven(other: TargetEvidence, text: str) -> bool:
+    def add(self, *, by_driver: bool) -> Edit | None:
+        target = self._target
+        if not self._selectors or (by_driver and not target.proven_driver):
+            return None
+        conditions = list(target.conditions())
+        if by_driver:
+            bound = {scale: [f">={version}"] for scale, version in target.proven_driver.items()}
+            conditions = [{**condition, "driver": bound} for condition in conditions]
+        for condition in sorted(conditions, key=lambda c: len(self._wrongly_freed(c))):
+            kept = [self._kept_rule(other) for other in self._wrongly_freed(condition)]
+            if all(kept):
+                return self._write(condition, list(filter(None, kept)))
+        return None
+
+    def _wrongly_freed(self, condition: Condition) -> list[TargetEvidence]:
+        """Return the other targets that a condition takes in, though they still need the rule."""
+        others = (t for t in self._evidence.targets if t is not self._target and t.is_covered)
+        return [t for t in others if holds(condition, t.machine) and not self._is_fixed_on(t)]
+
+    def _is_fixed_on(self, other: TargetEvidence) -> bool:
+        if self._target.is_clear:  # the exception will be for all of the rule's tests
+            return other.is_clear
+        for text, names in self._selectors.items():
             if text in other.states:
-                return other.states[text] in (State.EXEMPT, State.PROVEN)
-            return all(name in other.fixed or not other.hides(name) for name in selectors[text])
+                if other.states[text] not in (State.EXEMPT, State.PROVEN):
+                    return False
+            elif not all(map(other.can_run, names)):
+                return False
+        return True
 
-        return [
-            other
-            for other in self._standing.on
-            if other is not self._on
-            and other.is_covered
-            and holds(condition, other.machine)
-            and not (
-                other.is_clear if self._on.is_clear else all(is_proven(other, t) for t in selectors)
-            )
-        ]
-
-    def _kept_rule(self, other: TargetEvidence, selectors: dict[str, set[str]]) -> Data | None:
-        """Return a rule that goes on hiding the tests on `other`, but not on the proven target."""
-        rule, proven = self._rule, self._on.machine
-        original = next((c for c in rule.when if holds(c, other.machine) is not False), {})
+    def _kept_rule(self, other: TargetEvidence) -> Data | None:
+        """Return a rule that goes on hiding the tests on `other`, but not on the fixed target."""
+        rule, fixed = self._evidence.rule, self._target.machine
+        original = other.matched_condition
         inherited = {k: v for k, v in original.items() if k not in ("platform", "os", "tags")}
-        lacking = sorted(proven.tags - other.machine.tags)
-        for condition in other.target.conditions():
-            for more in ([], [{"tags": lacking}] if lacking else []):
-                data: dict[str, Any] = {
-                    **self._draft.data_of(rule),
-                    "when": as_written({**condition, **inherited}),
-                    "unless": as_written([*rule.unless, *more]),
-                    "tests": rule.tests if self._on.is_clear else list(selectors),
-                }
-                data = {key: value for key, value in data.items() if value}
-                kept = self._draft.compile(data)
-                is_within = all(
-                    rule.covers(t.machine) for t in self._targets if kept.covers(t.machine)
+        tests = rule.tests if self._target.is_clear else list(self._selectors)
+        exceptions = [rule.unless]
+        if extra_tags := sorted(fixed.tags - other.machine.tags):
+            exceptions.append([*rule.unless, {"tags": extra_tags}])
+        for condition in other.conditions():
+            for unless in exceptions:
+                when = {**condition, **inherited}
+                data = self._editor.copy_of(rule, when=when, unless=unless, tests=tests)
+                kept = self._editor.compile(data)
+                # It must not hide the tests on a target that runs them today.
+                is_wider = any(
+                    kept.covers(t.machine) and not rule.covers(t.machine) for t in self._fleet
                 )
-                if is_within and kept.covers(other.machine) and not kept.covers(proven):
+                if kept.covers(other.machine) and not kept.covers(fixed) and not is_wider:
                     return data
         return None
 
-    def _write(
-        self, condition: Condition, selectors: dict[str, set[str]], kept: list[Data]
-    ) -> None:
-        draft, rule = self._draft, self._rule
-        for data in kept:
-            draft.add_rule(data)
-        wider = set().union(*(names for text, names in selectors.items() if text in rule.tests))
-        spelled = {self._standing.spelling(name) for name in wider} - selectors.keys()
-        draft.exempt(rule, condition, None if self._on.is_clear else selectors)
-        draft.drop_exceptions(
-            rule, lambda machines, text: machines == condition and text in spelled
-        )
-        tests = self.freed & set().union(*selectors.values())
+    def _write(self, condition: Condition, kept: list[Data]) -> Edit:
+        editor, rule, selectors = self._editor, self._evidence.rule, self._selectors
+        if kept:
+            editor.add_rules(kept)
+        editor.add_exception(rule, condition, None if self._target.is_clear else selectors)
+        # Exceptions for single tests are redundant once their whole selector is exempt.
+        covered = set().union(*(names for text, names in selectors.items() if text in rule.tests))
+        redundant = set(map(self._evidence.spelling, covered)) - selectors.keys()
+        editor.remove_exceptions(rule, lambda where, text: where == condition and text in redundant)
+        tests = self._freed & set().union(*selectors.values())
         description = f"exempt {count(len(tests), 'test')} on {describe(condition)}"
-        description += f", and keep {count(len(kept), 'rule')} for unproven targets" if kept else ""
-        record(
-            draft,
-            "driver-bound" if "driver" in condition else "exempt",
-            description,
-            tests,
-            [self._on],
-        )
+        if kept:
+            description += f", and keep {count(len(kept), 'rule')} for unproven targets"
+        kind = "driver-bound" if "driver" in condition else "exempt"
+        return record(kind, description, tests, [self._target])

@@ -1,35 +1,37 @@
-"""Write a reading into the database, as a new known issue or into the one that has its ticket."""
+"""Write reported failures into a new known issue, or into the one that has their ticket."""
 
 from __future__ import annotations
 
 import datetime
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from skipctl.database import layout
-from skipctl.database.fields import as_list
-from skipctl.database.inventory import Inventory
+from skipctl.database.choice import MachineChoice
+from skipctl.database.inventory import Inventory, read_inventory
 from skipctl.database.loading import Database
-from skipctl.edit import authoring
 from skipctl.edit.changes import Changes
+from skipctl.edit.editor import Data, IssueEditor
 from skipctl.features.triage.checking import Check
 from skipctl.features.triage.locating import Locator
 from skipctl.features.triage.proposing import fold_dtypes, kind_for, rules_for
 from skipctl.formats import wording
 from skipctl.formats.bug_report.reading import ReportedFailures, read_report
+from skipctl.machine.resolve import Overrides
 from skipctl.model.links import link_key, parse_ticket, unique_links
 from skipctl.model.nodeid import path_parts, without_steps_up
-from skipctl.model.outcome import Event, Outcome, Problem
+from skipctl.model.outcome import Event, Outcome, Problem, Status
 from skipctl.results.log_lines import clean
-from skipctl.results.sources import Source, open_source
+from skipctl.results.sources import Source, open_source, result_files
+from skipctl.rules.judge import fits_kind
 from skipctl.rules.rules import Issue
 from skipctl.rules.signatures import headline
 from skipctl.support import limits
-from skipctl.support.errors import SkipctlError
-from skipctl.support.reading import too_large
+from skipctl.support.errors import InvalidInputError, SkipctlError
+from skipctl.support.reading import decode, too_large
 from skipctl.support.text import shorten, strip_paste_artifacts
 
 _LOG_START = re.compile(
@@ -38,26 +40,97 @@ _LOG_START = re.compile(
 _TITLE_CHARACTERS = 100
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
-    """What the user gave by flags. Each replaces what the source says."""
+    """The source, and the flags. Each flag replaces what the source says."""
 
+    source: str | None = None
     title: str | None = None
     issue_id: str | None = None
-    links: Sequence[str] = ()
+    link: Sequence[str] = ()
+    test: Sequence[str] = ()
     action: str | None = None
-    errors: Sequence[str] = ()
-    when: Mapping[str, Any] = field(default_factory=dict)
-    rule_fields: Mapping[str, Any] = field(default_factory=dict)
-    issue_fields: Mapping[str, Any] = field(default_factory=dict)
+    error: Sequence[str] = ()
+    dtype: Sequence[str] = ()
+    env: Sequence[tuple[str, str]] = ()
+    platform: Sequence[str] = ()
+    system: Sequence[str] = ()
+    tag: Sequence[str] = ()
+    driver: Sequence[str] = ()
+    package: Sequence[tuple[str, str]] = ()
+    target: str | None = None
+    kind: str | None = None
+    owner: str | None = None
+    expires: str | None = None
+    notes: str | None = None
+    root: Path | None = None
+    inventory: Path | None = None
+    dry_run: bool = False
 
 
 @dataclass
 class Addition:
     changes: Changes
-    name: str
+    path: Path
+    text: str
     is_new: bool
     doubts: list[str]
+
+
+def add_issue(database: Database, request: Request) -> Addition | None:
+    """Return None if the source is a run whose failures are all known."""
+    reported = _read(request.source, database, request) if request.source else ReportedFailures()
+    if reported is None:
+        return None
+    if request.source and parse_ticket(request.source):
+        request = replace(request, link=[request.source, *request.link])
+    reported.failures += [Outcome(text, Status.FAILED) for text in request.test]
+    tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
+    try:
+        addition = add(database, reported, request, tests)
+    except InvalidInputError as error:  # the file that it names does not exist yet
+        raise SkipctlError("; ".join(problem.message for problem in error.problems)) from None
+    if not request.dry_run:
+        addition.changes.apply()
+    return addition
+
+
+def _read(source: str, database: Database, request: Request) -> ReportedFailures | None:
+    locator = Locator(database.catalog, request.root)
+    if re.match(r"https?://", source):
+        reported = read_report(_ticket_text(source), database.vocabulary.table)
+    else:
+        # Failures that are known on the machine of the run are left out.
+        platform = next(iter(_words(request.platform)), None)
+        system = next(iter(_words(request.system)), None)
+        choice = MachineChoice(Overrides(platform, system, tags=request.tag), request.target)
+        check = Check(database.catalog.matcher(choice.resolve(database.catalog)), locator)
+        files = result_files([Path(source)])
+        parts = [read_source(path, check, may_be_a_report=not found) for path, found in files]
+        reported, is_results = parts[0]
+        reported.failures = [failure for part, _ in parts for failure in part.failures]
+        if is_results and not reported.failures:
+            if not check.total:
+                raise SkipctlError("no test results found; give a JUnit file or a log", source)
+            return None
+    reported.failures = with_full_paths(reported.failures, locator, database)
+    return reported
+
+
+def _ticket_text(url: str) -> str:
+    from skipctl.trackers.sync import fetch, open_trackers
+
+    ticket = parse_ticket(url)
+    if ticket is None:
+        raise SkipctlError(
+            f"{url} is not a GitHub or Jira ticket; save its text, and give that file"
+        )
+    with open_trackers(os.environ) as trackers:
+        try:
+            page = fetch(trackers, ticket, with_body=True)
+        except SkipctlError as error:
+            raise SkipctlError(f"cannot read {url}: {error}") from None
+    return f"{' '.join(page.title.split())}\n\n{page.body}"[: limits.REPORT_BYTES]
 
 
 def _is_a_report(source: Source) -> bool:
@@ -65,10 +138,8 @@ def _is_a_report(source: Source) -> bool:
     first = next((line for line in source.head.split("\n") if line.strip()), "")
     first = strip_paste_artifacts(first)
     is_stamped = clean(first) != first.rstrip()
-    is_log = (
-        is_stamped or _LOG_START.fullmatch(first.strip()) or source.path.suffix.lower() == ".log"
-    )
-    return source.kind == "text" and not is_log
+    is_log = is_stamped or _LOG_START.fullmatch(first.strip())
+    return source.kind == "text" and not is_log and source.path.suffix.lower() != ".log"
 
 
 def read_source(
@@ -87,10 +158,12 @@ def read_source(
 def _unexplained(events: Iterable[Event], check: Check) -> list[Outcome]:
     failures = []
     for event in events:
-        check.total += not isinstance(event, Problem)
+        if not isinstance(event, Problem):
+            check.total += 1
         if isinstance(event, Outcome) and event.is_failure:
             category = check.sort_failure(event, check.locator.locate(event)).category
-            failures += [replace(event, error=headline(event.error))] * (category != "known")
+            if category != "known":
+                failures.append(replace(event, error=headline(event.error)))
     return failures
 
 
@@ -102,109 +175,111 @@ def with_full_paths(
     placed = []
     for failure in failures:
         text, test, place = locator.locate(failure)
-        is_known = place.is_certain and test.path[: len(root)] == root and "." in test.path[-1]
-        placed.append(
-            replace(
-                failure,
-                id=without_steps_up(test.text(root) if is_known else text),
-                classname=None,
-            )
-        )
+        if place.is_certain and test.path[: len(root)] == root and "." in test.path[-1]:
+            text = test.text(root)
+        placed.append(replace(failure, id=without_steps_up(text), classname=None))
     return placed
 
 
 def add(
-    database: Database, reading: ReportedFailures, request: Request, inventory: Inventory
+    database: Database, reported: ReportedFailures, request: Request, inventory: Inventory
 ) -> Addition:
-    links = unique_links([*request.links, *reading.links])
-    existing = _existing_issue(database, request, request.links or links[:1])
-    told = {"platform": reading.platforms, "os": reading.systems}
-    when = {key: value for key, value in {**told, **request.when}.items() if value}
-    kind = request.issue_fields.get("kind") or (
-        existing.kind if existing else kind_for(reading.failures)
-    )
-    action = request.action or (
-        "skip" if request.issue_fields.get("kind") in ("crash", "hang") else None
-    )
-    rules = rules_for(
-        reading.failures,
-        is_intermittent=reading.is_intermittent,
-        action=action,
-        errors=request.errors,
-    )
-    if (
-        any(rule["action"] in ("xfail", "flaky") for rule in rules)
-        and kind in ("crash", "hang")
-        and not request.issue_fields.get("kind")
-    ):
-        kind = "bug"
-    for rule in rules:
-        if not request.rule_fields.get("dtypes"):
-            rule["tests"], rule["dtypes"] = fold_dtypes(rule["tests"], inventory.values(), ())
-        rule.update(
-            {"when": when, **{key: value for key, value in request.rule_fields.items() if value}}
-        )
+    links = unique_links([*request.link, *reported.links])
+    when = _when(database, reported, request)
+    rules = [{**rule, "when": when} for rule in _rules(reported, request, inventory)]
     changes = Changes(database)
+    existing = _existing_issue(database, request.issue_id, request.link or links[:1])
     if existing:
-        document = database.documents[existing.id]
-        data, name = document.root.plain(), document.name
-        if kind != existing.kind:
-            data["kind"] = kind
-        known = set(map(link_key, existing.links))
-        if more := [link for link in request.links if link_key(link) not in known]:
-            data["links"] = [*as_list(data.get("links")), *more]
-        authoring.add_rules(existing, data, rules, database.vocabulary)
-        changes.edit(document, data)
+        editor = IssueEditor.open(database, existing)
+        editor.add_rules(rules)
     else:
-        title = request.title or reading.title or _title_of(reading.failures)
+        title = request.title or reported.title or _title_of(reported.failures)
         name = changes.free_name(request.issue_id or wording.file_name(title, links))
-        fields = {"links": links, "kind": kind, "opened": datetime.date.today().isoformat()}
-        fields.update({key: value for key, value in request.issue_fields.items() if value})
-        changes.create(name, authoring.new_issue(title, rules, **fields))
-    changes.result()
-    return Addition(
-        changes,
-        name,
-        existing is None,
-        _doubts(rules, when, links or (existing.links if existing else [])),
+        issue = Issue("", title, links=links, kind=request.kind or kind_for(reported.failures))
+        issue.opened, issue.expires = datetime.date.today().isoformat(), request.expires
+        issue.owner, issue.notes = request.owner, request.notes
+        editor = IssueEditor.create(name, issue, rules, database.vocabulary)
+    if request.kind:  # last, so that an action that contradicts it is an error
+        editor.set_field("kind", request.kind)
+    known = set(map(link_key, editor.issue.links))
+    editor.add_links([link for link in request.link if link_key(link) not in known])
+    editor.save(changes)
+    path = database.folder / editor.name
+    text = decode(changes.result().files[editor.name], path)[0]
+    doubts = _doubts(rules, when, links or editor.issue.links)
+    return Addition(changes, path, text, existing is None, doubts)
+
+
+def _words(flags: Sequence[str]) -> list[str]:
+    return [word.strip().lower() for text in flags for word in text.split(",")]
+
+
+def _when(database: Database, reported: ReportedFailures, request: Request) -> Data:
+    platforms, systems, tags = _words(request.platform), _words(request.system), _words(request.tag)
+    if request.target:
+        target = database.catalog.target(request.target)
+        platforms = platforms or list(target.lineage[:1])
+        tags = tags or sorted(target.tags)
+        if target.os and not systems:
+            systems = [target.os]
+    scaled = (re.fullmatch(r"([a-zA-Z][\w-]*)=(.*)", text) for text in request.driver)
+    when = {
+        "platform": platforms or reported.platforms,
+        "os": systems or reported.systems,
+        "tags": tags,
+        "driver": {found[1]: found[2] for found in scaled if found} or request.driver,
+        "packages": dict(request.package),
+    }
+    return {key: value for key, value in when.items() if value}
+
+
+def _rules(reported: ReportedFailures, request: Request, inventory: Inventory) -> list[Data]:
+    action = request.action
+    if not action and request.env:
+        action = "workaround"
+    elif not action and request.kind and not fits_kind("xfail", request.kind):
+        action = "skip"
+    rules = rules_for(
+        reported.failures,
+        is_intermittent=reported.is_intermittent,
+        action=action,
+        errors=request.error,
     )
+    for rule in rules:
+        rule.update(env=dict(request.env), dtypes=request.dtype)
+        if not request.dtype:
+            rule["tests"], rule["dtypes"] = fold_dtypes(rule["tests"], inventory.values(), ())
+    return rules
 
 
-def _existing_issue(database: Database, request: Request, links: Sequence[str]) -> Issue | None:
+def _existing_issue(database: Database, issue_id: str | None, links: Sequence[str]) -> Issue | None:
+    if issue_id:
+        return next((issue for issue in database.issues if issue.id == issue_id), None)
     keys = {link_key(link) for link in links if parse_ticket(link)}
-    for issue in database.issues:
-        if issue.id == request.issue_id or (
-            not request.issue_id and not keys.isdisjoint(map(link_key, issue.links))
-        ):
-            return issue
-    return None
+    return next((i for i in database.issues if keys.intersection(map(link_key, i.links))), None)
 
 
 def _title_of(failures: Sequence[Outcome]) -> str:
     if not failures:
         raise SkipctlError("the issue needs a title; give --title")
     first, *others = dict.fromkeys(f.id.partition("[")[0].rpartition("::")[2] for f in failures)
-    name = first + (f" and {len(others)} more" if others else "")
-    return shorten(
-        f"{name}: {headline(failures[0].error) or failures[0].status}", _TITLE_CHARACTERS
-    )
+    name = f"{first} and {len(others)} more" if others else first
+    cause = headline(failures[0].error) or failures[0].status
+    return shorten(f"{name}: {cause}", _TITLE_CHARACTERS)
 
 
-def _doubts(
-    rules: Sequence[Mapping[str, Any]], when: Mapping[str, Any], links: Sequence[str]
-) -> list[str]:
-    doubts = {
-        "could not tell the tests, so the issue has no rule yet; add them with --test": not rules,
-        "could not tell the platform, so the rules apply on every GPU; give --platform": rules
-        and "platform" not in when,
-        "could not tell the system, so the rules apply on all; give --os": rules
-        and "os" not in when,
-        "could not tell the error, so any failure is accepted; give --error": any(
-            r["action"] in ("xfail", "flaky") and not r["error"] for r in rules
-        ),
-        "could not tell a test's class, so it is listed with and without one": any(
-            "::*::" in text for r in rules for text in r["tests"]
-        ),
-        "could not tell the ticket; give --link": not any(map(parse_ticket, links)),
-    }
-    return [doubt for doubt, holds in doubts.items() if holds]
+def _doubts(rules: Sequence[Data], when: Data, links: Sequence[str]) -> list[str]:
+    unknown = []
+    if not rules:
+        unknown.append("the tests, so the issue has no rule yet; add them with --test")
+    if rules and "platform" not in when:
+        unknown.append("the platform, so the rules apply on every GPU; give --platform")
+    if rules and "os" not in when:
+        unknown.append("the system, so the rules apply on all; give --os")
+    if any(rule["action"] in ("xfail", "flaky") and not rule["error"] for rule in rules):
+        unknown.append("the error, so any failure is accepted; give --error")
+    if any("::*::" in text for rule in rules for text in rule["tests"]):
+        unknown.append("a test's class, so it is listed with and without one")
+    if not any(map(parse_ticket, links)):
+        unknown.append("the ticket; give --link")
+    return [f"could not tell {text}" for text in unknown]

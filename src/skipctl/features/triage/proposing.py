@@ -21,17 +21,15 @@ _DTYPE_AT_THE_END = re.compile(
 
 
 def signature_for(failure: Outcome) -> str | None:
-    """For a crash or a hang, use words that the verifier's own account of it has too."""
+    """For a crash or a hang, use words that verify's own message for it has too."""
     line = headline(failure.error)
     if failure.status is Status.HUNG:
         return "timed out" if "timed out" in line else None
     if failure.is_worker_crash:
         return "crashed"
-    return (
-        status_signature(line)
-        if re.fullmatch(r"[a-z]\w*", line)
-        else stable_signature(failure.error)
-    )
+    if re.fullmatch(r"[a-z]\w*", line):
+        return status_signature(line)
+    return stable_signature(failure.error)
 
 
 def kind_for(failures: Sequence[Outcome]) -> str:
@@ -42,9 +40,7 @@ def kind_for(failures: Sequence[Outcome]) -> str:
 def fold_dtypes(
     tests: Sequence[str], others: Iterable[NodeId], root: tuple[str, ...]
 ) -> tuple[list[str], list[str]]:
-    """Return selectors and dtypes. `others` are tests known to exist, which must stay
-    unselected.
-    """
+    """Return selectors and dtypes that select none of `others`, the tests known to exist."""
     groups: dict[str, list[str]] = defaultdict(list)
     pattern_of = {}
     for text in tests:
@@ -59,9 +55,7 @@ def fold_dtypes(
     reported = [parse_selector(text) for text in tests if pattern_of.get(text) in folded]
     wide = [parse_selector(pattern) for pattern in folded]
     for test in others:
-        is_selected = any(s.matches(test, root) for s in wide) and not test.dtypes.isdisjoint(
-            dtypes
-        )
+        is_selected = test.dtypes.intersection(dtypes) and any(s.matches(test, root) for s in wide)
         if is_selected and not any(s.matches(test, root) for s in reported):
             return list(tests), []
     selectors = (pattern_of[text] if pattern_of.get(text) in folded else text for text in tests)
@@ -73,10 +67,9 @@ def rules_for(
 ) -> list[dict[str, Any]]:
     """A given `action` or `errors` replaces the proposed one."""
     by_cause: dict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
+    usual = "flaky" if is_intermittent else "xfail"
     for failure in failures:
-        proposed = (
-            "skip" if failure.status in KIND_OF_STATUS else "flaky" if is_intermittent else "xfail"
-        )
+        proposed = "skip" if failure.status in KIND_OF_STATUS else usual
         tests = by_cause[action or proposed, None if errors else signature_for(failure)]
         tests[failure.id] = None
         if failure.is_class_unknown:

@@ -1,0 +1,226 @@
+"""Named edits to a database's files. Every command that changes YAML goes through them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from skipctl.database import nodes
+from skipctl.database.emit import as_text, bare
+from skipctl.database.fields import FORMAT_VERSION, Vocabulary, as_list
+from skipctl.database.loading import Database, Document, compile_rule
+from skipctl.edit.changes import Changes
+from skipctl.edit.patching import patch, respell
+from skipctl.rules.conditions import Condition
+from skipctl.rules.judge import fits_kind
+from skipctl.rules.rules import Issue, Rule
+
+Data = dict[str, Any]
+Steps = Sequence[str | int]
+
+_KEYS_IN_ORDER = "action error intermittent env when unless files tests dtypes params"
+
+
+def as_written(value: Any) -> Any:
+    """Turn compiled values into fresh data, with a bare value for a list of one."""
+    if isinstance(value, Mapping):
+        return {key: as_written(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return bare([as_written(item) for item in value])
+    return as_text(value)
+
+
+def written_rule(rule: Mapping[str, Any]) -> Data:
+    """Put a rule's keys in reading order. `tests` stays a list, since lines get added to it."""
+    data = {key: as_written(rule[key]) for key in _KEYS_IN_ORDER.split() if rule.get(key)}
+    return {**data, "tests": as_list(data["tests"])}
+
+
+class FileEditor:
+    """Edits any YAML file of a database. Without a document, the file is new."""
+
+    def __init__(self, name: str, document: Document | None) -> None:
+        self.name = name
+        self._document = document
+        self._text = document.text if document else ""
+        self.data: Data = document.root.plain() if document else {"version": FORMAT_VERSION}
+
+    def respell(self, spellings: Mapping[int, str]) -> None:
+        """Write scalars, given by serial number, as this YAML. It must come before other edits."""
+        self._text = respell(self._text, spellings, self.name)
+        self.data = nodes.parse(self._text, self.name).plain()
+
+    def remove_item(self, path: Steps) -> None:
+        del _follow(self.data, path[:-1])[path[-1]]
+
+    def save(self, changes: Changes) -> None:
+        if self._document is None:
+            changes.create(self.name, self.data)
+        else:
+            changes.rewrite(self._document, patch(self._text, self.data, str(self._document.path)))
+
+
+class IssueEditor(FileEditor):
+    """Edits one known issue. A `rule` argument is one of `rules`, as of the last `refresh`."""
+
+    def __init__(
+        self, name: str, document: Document | None, issue: Issue, vocabulary: Vocabulary
+    ) -> None:
+        super().__init__(name, document)
+        self._vocabulary = vocabulary
+        self.issue = replace(issue)
+        self.rules = list(issue.rules)
+
+    @classmethod
+    def open(
+        cls, database: Database, issue: Issue, vocabulary: Vocabulary | None = None
+    ) -> IssueEditor:
+        document = database.documents[issue.id]
+        return cls(document.name, document, issue, vocabulary or database.vocabulary)
+
+    @classmethod
+    def create(
+        cls, name: str, issue: Issue, rules: Sequence[Data], vocabulary: Vocabulary
+    ) -> IssueEditor:
+        editor = cls(name, None, issue, vocabulary)
+        for key in ("title", "links", "kind", "opened", "owner", "expires", "notes"):
+            if value := getattr(issue, key):
+                editor.data[key] = value
+        editor.data["rules"] = list(map(written_rule, rules))
+        for rule in rules:
+            editor._allow(rule["action"])
+        if editor.issue.kind == "bug":  # the default
+            del editor.data["kind"]
+        return editor
+
+    def set_field(self, key: str, value: Any) -> None:
+        if value != getattr(self.issue, key):
+            setattr(self.issue, key, value)
+            self.data[key] = value
+
+    def add_links(self, links: Sequence[str]) -> None:
+        if links:
+            self.data["links"] = [*as_list(self.data.get("links")), *links]
+
+    def add_rules(self, rules: Iterable[Data], *, keep_kind: bool = False) -> None:
+        """Add rules; or only their tests, to a rule that differs in nothing else.
+
+        A rule that would run a crashing or hanging test makes the issue a plain bug. With
+        `keep_kind`, the rule becomes a skip instead.
+        """
+        added = list(map(written_rule, rules))
+        for data in added:
+            if keep_kind and not fits_kind(data["action"], self.issue.kind):
+                data["action"] = "skip"
+            self._allow(data["action"])
+        written = self.data["rules"] = as_list(self.data.get("rules"))
+        settings = [(data, self._settings(data)) for data in written if data.get("tests")]
+        for data in added:
+            own = self._settings(data)
+            if same := next((old for old, other in settings if other == own), None):
+                _add_tests(same, data["tests"])
+            else:
+                written.append(data)
+                settings.append((data, own))
+
+    def set_action(self, rule: Rule, action: str, error: Sequence[str] = ()) -> None:
+        self._allow(action)
+        self._data_of(rule)["action"] = action
+        if error:
+            self._data_of(rule)["error"] = as_written(error)
+
+    def remove_tests(self, rule: Rule, selectors: Iterable[str]) -> None:
+        _remove(self._data_of(rule), "tests", rule.tests, set(selectors))
+
+    def replace_test(self, rule: Rule, selector: str, replacements: Sequence[str]) -> None:
+        data, tests = self._data_of(rule), list[str]()
+        for written, parsed in zip(as_list(data["tests"]), rule.tests, strict=True):
+            tests += replacements if parsed == selector else [written]
+        data["tests"] = list(dict.fromkeys(tests))
+
+    def remove_value(self, rule: Rule, path: Steps, value: Any) -> None:
+        """Remove a value from one of a rule's lists, such as ("when", 0, "os")."""
+        holder = _follow(self._data_of(rule), path[:-1])
+        _remove(holder, str(path[-1]), _follow(vars(rule), path), [value])
+
+    def add_exception(self, rule: Rule, machines: Condition, tests: Iterable[str] | None) -> None:
+        """Add to `unless`, merging with an entry for the same machines. None: every test."""
+        entry = next((e for e, other, _ in self._exceptions(rule) if other == machines), None)
+        if entry is None:
+            data = self._data_of(rule)
+            entry = {**as_written(machines), "tests": []}
+            data["unless"] = bare([*as_list(data.get("unless")), entry])
+        if tests is None:
+            entry.pop("tests", None)
+        elif "tests" in entry:
+            _add_tests(entry, tests)
+
+    def remove_exceptions(self, rule: Rule, is_removed: Callable[[Data, str | None], bool]) -> None:
+        """`is_removed` gets the machines, and a selector or None for an entry without tests."""
+        kept = []
+        for entry, machines, tests in self._exceptions(rule):
+            if tests:
+                _remove(entry, "tests", tests, {t for t in tests if is_removed(machines, t)})
+                if "tests" in entry:
+                    kept.append(entry)
+            elif not is_removed(machines, None):
+                kept.append(entry)
+        self._data_of(rule)["unless"] = bare(kept)
+        if not kept:
+            del self._data_of(rule)["unless"]
+
+    def copy_of(self, rule: Rule, **changed: Any) -> Data:
+        """Return a rule's data with some keys changed, for `add_rules` or `compile`."""
+        return written_rule({**self._data_of(rule), **changed})
+
+    def edited(self, rule: Rule) -> Rule | None:
+        """Return a rule as it now is, or None if it has lost all its tests."""
+        data = self._data_of(rule)
+        return self.compile(data) if data.get("tests") else None
+
+    def compile(self, data: Data, index: int = 0) -> Rule:
+        return compile_rule(self.issue, index, data, self._vocabulary)
+
+    def refresh(self) -> None:
+        """Remove the rules that have lost their tests, and compile the rest."""
+        self.data["rules"] = [data for data in as_list(self.data["rules"]) if data.get("tests")]
+        self.rules = [self.compile(data, index) for index, data in enumerate(self.data["rules"])]
+
+    def _allow(self, action: str) -> None:
+        if not fits_kind(action, self.issue.kind):
+            self.set_field("kind", "bug")
+
+    def _data_of(self, rule: Rule) -> Data:
+        data: Data = as_list(self.data["rules"])[rule.index]
+        return data
+
+    def _settings(self, data: Data) -> object:
+        rule = self.compile(data)
+        return rule.behaviour_hash, rule.filters, rule.when, rule.unless
+
+    def _exceptions(self, rule: Rule) -> Iterable[tuple[Data, Data, Sequence[str]]]:
+        """Yield each entry of `unless` as it is written, with its parsed machines and tests."""
+        data = self._data_of(rule)
+        parsed = self.compile({**data, "tests": "any"}).unless
+        for entry, machines in zip(as_list(data.get("unless")), map(dict, parsed), strict=True):
+            tests = machines.pop("tests", ())
+            yield entry, machines, tests
+
+
+def _follow(value: Any, path: Steps) -> Any:
+    for step in path:
+        value = as_list(value)[step] if isinstance(step, int) else value[step]
+    return value
+
+
+def _add_tests(holder: Data, tests: Iterable[str]) -> None:
+    holder["tests"] = list(dict.fromkeys([*as_list(holder["tests"]), *tests]))
+
+
+def _remove(holder: Data, key: str, parsed: Sequence[Any], removed: Container[Any]) -> None:
+    """Remove a list's items by their parsed values, so that the others keep their spelling."""
+    pairs = zip(as_list(holder.get(key)), parsed, strict=True)
+    holder[key] = [written for written, value in pairs if value not in removed]
+    if not holder[key]:
+        del holder[key]
