@@ -45,7 +45,7 @@ def import_list(database: Database, request: Request) -> Merge:
 
 def _read(database: Database, request: Request) -> ImportedEntries:
     name, path, labels = request.source_format, request.path, request.labels
-    table = database.vocabulary.table
+    table, inventory = database.vocabulary.table, request.inventory
     if path != STDIN and not path.exists():
         from skipctl.trackers.github import labelled_issues, repository_of
 
@@ -54,9 +54,7 @@ def _read(database: Database, request: Request) -> ImportedEntries:
             return github_issues.read(issues, path, table, labels)
         raise SkipctlError("no such file or folder", path)
     if name == "xpu-ops":
-        tests = (
-            read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
-        )
+        tests = read_inventory(inventory, database.catalog.base) if inventory else {}
         imported = xpu_ops.read(path, table, list(tests.values()))
         if not path.resolve().is_relative_to(layout.repository_root(database.folder).resolve()):
             imported.suite_paths.clear()  # such paths would hold on this machine only

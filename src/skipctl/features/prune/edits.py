@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,21 +27,19 @@ def record(
     kind: str, description: str, tests: Iterable[str], targets: Sequence[TargetEvidence]
 ) -> Edit:
     names = sorted(tests)
-    # One file can count for several targets, and its runs must count once.
-    results = {
-        (r.source, n): r.result for t in targets for n in names for r in t.results.get(n, ())
-    }
-    passes: Counter[EvidenceFile] = Counter()
-    for (source, _), result in results.items():
-        passes[source] += result.passes
+    # By test within each file: a file can count for several targets, but its runs count once.
+    passes: dict[EvidenceFile, dict[str, int]] = defaultdict(dict)
+    for target, name in itertools.product(targets, names):
+        for seen in target.results.get(name, ()):
+            passes[seen.source][name] = seen.result.passes
     proofs = [
         {
             "machine": source.machine.describe(),
             "time": source.evidence.time.isoformat(),
             "commit": source.evidence.commit,
-            "passes": number,
+            "passes": sum(by_test.values()),
         }
-        for source, number in passes.items()
+        for source, by_test in passes.items()
     ]
     issue = targets[0].rule.issue.id
     return Edit(issue, kind, description, names, [target.name for target in targets], proofs)

@@ -179,9 +179,8 @@ class _IssuePruner:
                 )
 
     def _note_lacking(self, proposal: Proposal, rules: list[RuleEvidence]) -> None:
-        names = [
-            t.name for rule in rules for t in rule.targets if State.UNKNOWN in t.states.values()
-        ]
+        targets = (target for rule in rules for target in rule.targets)
+        names = [target.name for target in targets if State.UNKNOWN in target.states.values()]
         # Verify leaves unsupported features out by default, so no evidence is expected for them.
         is_expected = self.issue.kind != "unsupported" or any(rule.known for rule in rules)
         if names and is_expected:

@@ -88,16 +88,14 @@ class TargetException:
         exceptions = [rule.unless]
         if extra_tags := sorted(fixed.tags - other.machine.tags):
             exceptions.append([*rule.unless, {"tags": extra_tags}])
+        # Nor may it hide them on a target that runs them today.
+        running = [fixed, *(t.machine for t in self._fleet if not rule.covers(t.machine))]
         for condition in other.conditions():
             for unless in exceptions:
                 when = {**condition, **inherited}
                 data = self._editor.copy_of(rule, when=when, unless=unless, tests=tests)
                 kept = self._editor.compile(data)
-                # It must not hide the tests on a target that runs them today.
-                is_wider = any(
-                    kept.covers(t.machine) and not rule.covers(t.machine) for t in self._fleet
-                )
-                if kept.covers(other.machine) and not kept.covers(fixed) and not is_wider:
+                if kept.covers(other.machine) and not any(map(kept.covers, running)):
                     return data
         return None
 
