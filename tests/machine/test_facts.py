@@ -105,3 +105,9 @@ def test_a_broken_configuration_hides_only_the_words_that_it_would_declare():
 def test_a_value_that_quotes_the_upgrade_message_hides_no_other_problem():
     files = {"a.yaml": as_file({"title": "T", "kind": "upgrade skipctl", "opened": "never"})}
     assert len(inspect_database(FOLDER, files).problems) == 2
+
+
+def test_a_newer_file_is_not_blamed_for_its_new_keys():
+    files = {"a.yaml": as_file({"version": 2, "title": "T", "severity": "high"})}
+    (problem,) = inspect_database(FOLDER, files).problems
+    assert "format version 2 is newer" in problem.message
