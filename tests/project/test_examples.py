@@ -28,12 +28,16 @@ def test_the_demo_ends_with_a_diff(project):
 def test_pytorchs_own_operators(project):
     copy_example(project, "pytorch")
     project.environment["OMP_NUM_THREADS"] = "1"
-    assert " failed" in project.pytest("-q", "-k", "fft", db=False, status=1).stdout
+    assert " failed" in project.pytest("-q", "-x", "-k", "fft", db=False, status=1).stdout
     passed, xfailed = re.search(
         r"(\d+) passed, 2 skipped, (\d+) xfailed in", project.pytest("-q", *XDIST).stdout
     ).groups()
     assert int(passed) > 2000
     assert int(xfailed) > 200
-    assert project.verdicts() == {
+    # One repeat, since each process imports all of PyTorch's operators.
+    assert project.verdicts("--repeat", "1", "-o", "evidence.json") == {
         f"test_repeatable_erf_cpu_{dtype}": "fixed" for dtype in ("float16", "bfloat16")
     }
+    assert (
+        "+    unless:\n+      platform: cpu\n" in project.skipctl("prune", "evidence.json").stdout
+    )
