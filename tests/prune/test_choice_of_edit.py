@@ -240,3 +240,58 @@ def test_an_xfail_takes_the_new_error_and_is_no_longer_a_crash_or_a_hang(kind, a
     db = pruned(db, entry, skip_to_xfail=True)
     assert (db.issues[0].kind, action(db, A, on)) == (after, "xfail")
     assert expecting(decide(db, A, on), "RuntimeError: bad tile 3")
+
+
+def test_an_xfail_keeps_the_exceptions_of_its_skip():
+    rule = skip([A, B], unless={"os": "windows"})
+    _, [_, moved] = prune(rule, XFAIL, bmg={A: FAILING, B: "not-run"})
+    assert (moved["tests"], moved["unless"]) == ([A], {"os": "windows"})
+
+
+def test_a_machine_stays_in_the_condition_while_one_test_fails_there():
+    rule = skip([A, B], when=[TARGETS["bmg"], TARGETS["dg2"]])
+    _, [after] = prune(rule, bmg={A: FIXED, B: FAILING}, dg2=None)
+    assert after == {**rule, "unless": {**TARGETS["bmg"], "tests": [A]}}
+
+
+@pytest.mark.parametrize("tests", [[A, B], A])
+def test_an_exception_for_a_machine_outside_the_fleet_is_kept(tests):
+    rule = skip(tests, when=[TARGETS["bmg"], {"platform": "dg2"}], unless={"os": "windows"})
+    _, [after] = prune(rule, bmg={A: FIXED, B: FIXED}, dg2={A: FAILING, B: FIXED})
+    assert (after["when"], after["unless"]) == ([{"platform": "dg2"}], {"os": "windows"})
+
+
+@pytest.mark.parametrize(("exception", "kind"), [({}, "rewrite"), ({"tests": [A, B]}, "exempt")])
+def test_a_pattern_is_not_spelled_out_while_a_target_may_have_unseen_tests(exception, kind):
+    rule = skip("test_*", unless={"platform": "dg2", **exception})
+    assert prune(rule, bmg={A: FIXED, B: FIXED, C: FAILING}, dg2=None)[0] == [kind]
+
+
+@pytest.mark.parametrize(
+    ("test", "selector"),
+    [
+        ("../lib/t/test_a.py::test_a", "lib/t/test_a.py::test_a"),
+        ("test_a", "test_a"),
+        ("bench/eval::test_a", "bench/eval::test_a"),
+    ],
+)
+def test_how_an_exception_spells_a_test(test, selector):
+    _, [after] = prune(skip("test_*"), bmg={test: FIXED, B: FAILING})
+    assert after["unless"] == {"tests": [selector]}
+
+
+@pytest.mark.parametrize(
+    ("tests", "options", "kind", "listed"),
+    [
+        (["test_gone", C], {"remove_gone": True}, "remove-tests", ["test_gone"]),
+        ("test_*", {}, "rewrite", [A, B]),
+        ("test_*", {"driver_bound": True}, "driver-bound", [A, B]),
+    ],
+)
+def test_the_edits_of_every_issue_list_the_tests_that_they_free(tests, options, kind, listed):
+    issue = {"title": "A", "rules": [skip(tests)]}
+    db = database({"a": issue, "b": issue}, targets={"bmg": TARGETS["bmg"]})
+    on = machine("bmg", os="linux", driver=["1.6.34666+3"])
+    edits = proposal(db, evidence(db, on, {A: FIXED, B: FIXED, C: FAILING}), **options).edits
+    assert [(e.issue, e.kind, e.tests) for e in edits] == [(name, kind, listed) for name in "ab"]
+    assert all(edit.description for edit in edits)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.fleet import evidence, proposal, pruned
-from tests.support.memory import action, machine, with_rules
+from tests.support.memory import action, database, machine, with_rules
 
 A, B, C = (f"t/test_a.py::test_{name}" for name in "abc")
 FIXED, FAILING = "fixed", "still-failing"
@@ -48,13 +48,11 @@ def test_without_targets_each_named_variant_needs_its_own_proof(when, proven, ot
 def test_without_targets_two_kinds_of_one_platform_are_judged_apart(facts):
     db = skipping(when={"platform": ["bmg", "dg2"]})
     other = bmg(**facts)
-    after = pruned(db, evidence(db, other, {A: FIXED}), evidence(db, BMG, {A: FAILING}))
-    assert [hidden(after, on) for on in (other, BMG, DG2, machine("lnl", **facts))] == [
-        [],
-        [A],
-        [A],
-        [],
-    ]
+    result = proposal(db, evidence(db, other, {A: FIXED}), evidence(db, BMG, {A: FAILING}))
+    assert result.lacking == [{"issue": "a", "targets": ["dg2"]}]
+    after = result.changes.result()
+    assert not hidden(after, other)
+    assert hidden(after, BMG) == hidden(after, DG2) == hidden(after, machine("dg2", **facts)) == [A]
 
 
 @pytest.mark.parametrize(
@@ -128,10 +126,11 @@ def test_a_pattern_is_proven_by_the_newest_list_of_its_tests():
     assert action(after, B, BMG) == "skip"
 
 
-def test_every_machine_of_a_target_adds_to_its_list_of_tests():
+@pytest.mark.parametrize("days_old", [0, 2])
+def test_every_machine_of_a_target_adds_to_its_list_of_tests(days_old):
     db = skipping("test_*", {"bmg": TWO["bmg"]})
-    one = evidence(db, BMG, {A: FIXED, B: "not-run"}, name="one", days_old=1)
-    after = pruned(db, one, evidence(db, BMG, {A: FIXED}, name="two"))
+    one = evidence(db, BMG, {A: FIXED, B: "not-run"}, name="one", days_old=days_old)
+    after = pruned(db, one, evidence(db, BMG, {A: FIXED}, name="two", days_old=1))
     assert hidden(after, BMG) == [B, C]
 
 
@@ -164,11 +163,6 @@ def test_a_target_without_evidence_lacks_no_test():
     assert (hidden(after, BMG), hidden(after, DG2)) == ([B, C], [A, B, C])
 
 
-def test_a_fixed_test_stays_if_its_id_would_free_a_failing_one_too():
-    db = skipping("test_*", {"bmg": TWO["bmg"]})
-    assert not proposal(db, evidence(db, BMG, {A: FIXED, f"sub/{A}": FAILING})).changes
-
-
 def test_a_driver_bound_is_the_newest_driver_that_the_proof_needed():
     db = skipping(targets={"bmg": TWO["bmg"]})
     entries = (evidence(db, bmg(v), {A: FIXED}, name=v) for v in (OLD, NEW))
@@ -187,3 +181,48 @@ def test_a_target_is_lacking_until_every_test_has_a_verdict_there(verdict, lacki
     assert proposal(db, evidence(db, BMG, {A: verdict})).lacking == [
         {"issue": "a", "targets": lacking}
     ]
+
+
+@pytest.mark.parametrize(("kind", "lacking"), [("bug", ["a"]), ("unsupported", [])])
+def test_nobody_is_asked_to_verify_an_unsupported_feature(kind, lacking):
+    issue = {"title": "A", "kind": kind, "rules": [{"action": "skip", "tests": A}]}
+    db = database({"a": issue}, targets=TWO)
+    assert [entry["issue"] for entry in proposal(db).lacking] == lacking
+    assert proposal(db, evidence(db, BMG, {A: FAILING})).lacking
+    assert not proposal(db, *(evidence(db, on, {A: FAILING}) for on in (BMG, DG2))).lacking
+
+
+@pytest.mark.parametrize("targets", [TWO, {"bmg": TWO["bmg"]}])
+def test_a_fixed_test_stays_only_if_its_id_would_free_a_failing_one_too(targets):
+    db = skipping("test_*", targets)
+    after = pruned(db, evidence(db, BMG, {A: FIXED, f"sub/{A}": FAILING, B: FIXED, C: FAILING}))
+    assert hidden(after, BMG) == [A, C]
+
+
+def test_a_full_id_is_proven_by_any_complete_run_of_its_test():
+    targets = {"bmg": TWO["bmg"]}
+    entry = evidence(skipping("re:_a$", targets), BMG, {A: FIXED})
+    assert [edit.kind for edit in proposal(skipping(A, targets), entry).edits] == ["remove-rule"]
+
+
+@pytest.mark.parametrize("exception", [{}, {"tests": "test_*"}, {"tests": "t/"}])
+def test_a_target_that_is_exempt_needs_no_proof(exception):
+    db = skipping("t/test_a.py::test_*", TWO, unless={"platform": "dg2", **exception})
+    assert proposal(db, evidence(db, BMG, {A: FIXED})).removed == db.issues
+
+
+def test_without_targets_an_xfail_is_only_for_the_machine_that_was_seen():
+    db = skipping()
+    after = pruned(db, evidence(db, BMG, {A: FAILING}), skip_to_xfail=True)
+    assert (action(after, A, BMG), action(after, A, DG2)) == ("xfail", "skip")
+
+
+def test_proof_under_two_tags_together_frees_neither_tag_alone():
+    tags = {"both": ["lts", "dpclang"], "lts": ["lts"], "dpclang": ["dpclang"]}
+    targets = {name: {"platform": "bmg", "os": "linux", "tags": t} for name, t in tags.items()}
+    when = {"platform": ["bmg", "dg2"], "os": ["linux", "windows"], "tags": tags["both"]}
+    db = skipping("test_*", targets, when=when)
+    after = pruned(db, evidence(db, bmg(tags=tags["both"]), {A: FIXED}))
+    assert [hidden(after, bmg(tags=t)) for t in tags.values()] == [[], [A, B, C], [A, B, C]]
+    kept = after.ruleset.rules[1].when[0]
+    assert [len(kept[key]) for key in when] == [1, 1, 1]

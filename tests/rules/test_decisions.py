@@ -28,6 +28,8 @@ def skips_file(db, path, platform="bmg"):
         ("t/test_a.py", {"dtypes": "int8"}, False),
         ("t/test_a.py", {"when": {"platform": "pvc"}}, False),
         ("t/", {"unless": {"tests": "test_f"}}, False),
+        ("t/test_a.py", {"unless": {"tests": "t/"}}, False),
+        ("t/test_a.py", {"unless": {"tests": "nowhere/"}}, True),
         ("t/", {"unless": {"tests": "t/test_a.py::test_f"}}, False),
         ("t/", {"unless": {"tests": "t/test_b.py::test_f"}}, True),
         ("t/", {"unless": {"platform": "pvc", "tests": "test_f"}}, True),
@@ -63,6 +65,7 @@ def test_a_file_name_matches_only_the_end_of_a_path(field, path, selects):
     [
         ("test_a.py::test_f[1]", "test_a.py::TestC::test_f[1]", False),
         ("test_f[1]", "test_a.py::TestC::test_f[1]", True),
+        ("test_f[1]", "test_a.py::test_f[1]", True),
         ("test_a.py::TestC", "test_a.py::Outer::TestC::test_f", False),
         ("re::test_f", "test_a.py::re::test_f", True),
         ("re::test_f", "test_a.py::TestC::test_f", False),
@@ -139,3 +142,8 @@ def test_the_prefilter_keeps_the_names_of_every_database(count):
 def test_a_rule_warns_only_if_an_unknown_fact_could_change_the_decision(fields, warns):
     db = skipping("t", **fields)
     assert bool(db.catalog.matcher(machine("bmg")).warnings(db.ruleset.rules)) is warns
+
+
+def test_an_exception_does_not_free_a_test_of_the_same_name_in_another_file():
+    db = skipping("test_f", unless={"tests": "test_a.py::test_f"})
+    assert [action(db, f"test_{name}.py::test_f") for name in "ab"] == [None, "skip"]
