@@ -5,13 +5,12 @@ import datetime
 import hashlib
 from collections.abc import Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
 
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory
-from skipctl.edit.draft import Edit
 from skipctl.features.report.figures import Figures
 from skipctl.features.report.history import Point, read_history
 from skipctl.model.links import parse_ticket, site_of
@@ -47,6 +46,14 @@ def _trend(points: Sequence[Point]) -> list[dict[str, Any]]:
         }
         for point in points
     ]
+
+
+class Edit(Protocol):
+    """What the page shows of an edit that prune proposes."""
+
+    issue: str
+    description: str
+    targets: list[str]
 
 
 def render(catalog: Catalog, inventory: Inventory, edits: Sequence[Edit] | None) -> str:
