@@ -4,8 +4,6 @@ It lives outside the checkout. Any fault in reading or writing it only costs a c
 plain data in `marshal`'s format, which loads in a third of JSON's time and runs no code.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import hashlib

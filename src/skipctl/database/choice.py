@@ -1,7 +1,5 @@
 """The machine that a command was asked about: this one or a target, with any overrides."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 

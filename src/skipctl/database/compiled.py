@@ -1,7 +1,5 @@
 """A database in the form that deciding needs. Importing this costs next to nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Write YAML as skipctl does: block style, quoted wherever a reader could be in doubt."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The types of the database's values: how each is checked, and how it appears in the schema."""
 
-from __future__ import annotations
-
 import contextlib
 import datetime
 import re

@@ -4,8 +4,6 @@
 as `pytest --collect-only -q` prints them, are an inventory too.
 """
 
-from __future__ import annotations
-
 import gzip
 import json
 import os

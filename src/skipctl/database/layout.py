@@ -1,7 +1,5 @@
 """Where a database is, and which files belong to it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read and validate a database. Every problem is reported with its file, line and column."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

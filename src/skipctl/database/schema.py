@@ -1,7 +1,5 @@
 """The JSON Schemas that editors use."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema

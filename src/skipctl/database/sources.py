@@ -1,7 +1,5 @@
 """The files around a database, to tell whether a path in a rule still exists."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterable

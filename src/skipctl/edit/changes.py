@@ -1,7 +1,5 @@
 """A set of edits to a database: checked together, shown as a diff, and written all or none."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import functools

@@ -4,8 +4,6 @@ A round-trip dump would reflow lines and move comments. Here the text is spliced
 positions, parsed again, and compared with the data that was wanted.
 """
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterator, Mapping

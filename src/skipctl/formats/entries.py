@@ -1,7 +1,5 @@
 """What every importer produces: entries, and an account of the lines that gave none."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence

@@ -3,8 +3,6 @@
 Nothing is remembered between runs, so no answer can outlive a driver update.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass

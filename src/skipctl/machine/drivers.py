@@ -1,7 +1,5 @@
 """Driver versions: each spelling becomes numbers on its own scale."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from operator import eq, ge, gt, le, lt, ne

@@ -1,7 +1,5 @@
 """What a probe reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

@@ -3,8 +3,6 @@
 Intel's PCI ids and IP versions are those of intel/compute-runtime and the Linux kernel.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

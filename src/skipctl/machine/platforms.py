@@ -1,7 +1,5 @@
 """Platform words. They form a tree: backend, family, group, platform, PCI id."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """The variables that hide GPUs, for the sources that do not obey them by themselves."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

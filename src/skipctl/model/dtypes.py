@@ -1,7 +1,5 @@
 """Dtype words, and where they are found in a test's id."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Which ticket a link points to."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

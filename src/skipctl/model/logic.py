@@ -1,7 +1,5 @@
 """Three-valued logic: None stands for unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 Truth = bool | None

@@ -1,7 +1,5 @@
 """Open the databases, learn the machine, and register the hooks."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The evidence file, version 1: what one run of the verifier saw."""
 
-from __future__ import annotations
-
 import datetime
 import json
 from pathlib import Path

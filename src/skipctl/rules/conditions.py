@@ -1,7 +1,5 @@
 """`when` and `unless`: true, false or unknown on a machine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Why each rule that comes close to a test does or does not apply."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

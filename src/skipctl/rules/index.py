@@ -4,8 +4,6 @@ A selector is filed under something that every test it selects must have: a whol
 name, or a word or part of a word. The index only proposes; `Selector.matches` decides.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Is this the known failure? The plugin, verify, prune, check and add all ask here."""
 
-from __future__ import annotations
-
 from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.matcher import Decision
 from skipctl.rules.rules import Rule

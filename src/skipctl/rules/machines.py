@@ -1,7 +1,5 @@
 """The machines that conditions name."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any

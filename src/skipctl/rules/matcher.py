@@ -1,7 +1,5 @@
 """The one matcher: the plugin, explain, verify, prune, lint and check all ask it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Globs and regular expressions that cannot hang a run."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import sys

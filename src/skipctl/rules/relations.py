@@ -1,7 +1,5 @@
 """Whether one selector, filter or condition covers all of another. In doubt, the answer is no."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Selectors: the entries of `tests` and `files`."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Error signatures: the text of a failure, whether `error` matches it, and a stable part of it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

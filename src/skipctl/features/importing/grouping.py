@@ -1,7 +1,5 @@
 """Gather entries into known issues, and their selectors into as few rules as say the same."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

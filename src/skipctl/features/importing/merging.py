@@ -4,8 +4,6 @@ imports.json, version 1, holds a hash of each source entry that was imported. Wi
 import would bring back whatever the user, or `prune`, has removed since the first.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

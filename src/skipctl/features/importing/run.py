@@ -1,7 +1,5 @@
 """Read another tool's list, and merge it into the database."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

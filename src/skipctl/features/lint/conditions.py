@@ -1,7 +1,5 @@
 """Conditions that no machine can meet."""
 
-from __future__ import annotations
-
 import itertools
 
 from skipctl.machine.facts import SYSTEMS, Machine

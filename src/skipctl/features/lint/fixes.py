@@ -1,7 +1,5 @@
 """Apply the repairs that change no decision."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

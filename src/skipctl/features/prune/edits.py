@@ -1,7 +1,5 @@
 """The record of one edit, and of the runs that justify it. Its fields are prune's JSON."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

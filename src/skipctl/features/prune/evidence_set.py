@@ -1,7 +1,5 @@
 """Merge evidence files: what is usable, and what each says about each rule."""
 
-from __future__ import annotations
-
 import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -3,8 +3,6 @@
 Each makes one change and returns its record, or changes nothing and returns None.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Work out every edit that the evidence proves, and check the result against the evidence."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

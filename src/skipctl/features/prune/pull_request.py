@@ -1,7 +1,5 @@
 """The text of the pull request that retires entries."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from urllib.parse import quote
 

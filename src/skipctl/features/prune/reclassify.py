@@ -1,7 +1,5 @@
 """Changes of action that are offered on request: skip to xfail, and xfail to flaky."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

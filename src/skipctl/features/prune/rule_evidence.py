@@ -1,7 +1,5 @@
 """What the evidence says about one rule, on each target where its `when` holds."""
 
-from __future__ import annotations
-
 import enum
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

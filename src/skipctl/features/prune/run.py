@@ -1,7 +1,5 @@
 """Read evidence, propose edits, and write them where the user asked."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

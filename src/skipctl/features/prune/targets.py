@@ -1,7 +1,5 @@
 """The targets on which a rule has to be proven, and the evidence that counts for each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Exceptions under `unless`, for fixed tests that no simpler edit can take out of a rule."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from skipctl.edit.editor import Data, IssueEditor

@@ -1,7 +1,5 @@
 """Write reported failures into a new known issue, or into the one that has their ticket."""
 
-from __future__ import annotations
-
 import datetime
 import os
 import re

@@ -1,7 +1,5 @@
 """From failures to rules: one for each cause, selecting no more than was reported."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

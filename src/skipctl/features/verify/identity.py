@@ -1,7 +1,5 @@
 """What evidence says about where it comes from: the commit and the rules."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import subprocess
