@@ -226,3 +226,20 @@ def test_proof_under_two_tags_together_frees_neither_tag_alone():
     assert [hidden(after, bmg(tags=t)) for t in tags.values()] == [[], [A, B, C], [A, B, C]]
     kept = after.ruleset.rules[1].when[0]
     assert [len(kept[key]) for key in when] == [1, 1, 1]
+
+
+def test_nothing_is_freed_if_no_exception_can_tell_two_targets_apart():
+    db = skipping(targets={f"t{n}": {"platform": "xpu", "fp64": bool(n)} for n in (0, 1)})
+    result = proposal(db, evidence(db, machine("pvc"), {A: FIXED}))
+    assert result.lacking == [{"issue": "a", "targets": ["t0"]}]
+    assert not result.changes
+
+
+def test_a_rule_with_another_action_does_not_keep_a_proven_rule_alive():
+    db = with_rules(
+        {"action": "skip", "tests": A, "unless": {"platform": "dg2"}},
+        {"action": "xfail", "tests": A, "when": {"platform": "dg2"}},
+        targets=TWO,
+    )
+    after = pruned(db, evidence(db, BMG, {A: FIXED}))
+    assert [rule.action for rule in after.ruleset.rules] == ["xfail"]
