@@ -129,3 +129,8 @@ def relative_path(path: Parts, base: Parts) -> str:
     if not path or (not shared and path[0].endswith(":")):
         return "/".join(path)  # no path, or another drive
     return "/".join(("..",) * (len(base) - shared) + path[shared:])
+
+
+def stable_id(text: str) -> str:
+    """Mask the memory addresses that a parameter's repr puts into an id."""
+    return re.sub(r"0x[0-9a-fA-F]{7,}", "0x", text) if "0x" in text else text

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skipctl.model.nodeid import Arguments
 
@@ -45,6 +46,14 @@ class Outcome:
     status: Status
     error: str = ""
     seconds: float = 0.0
+    is_fatal: bool = False
+    """The test is a culprit: it left its process unable to use the GPU."""
+    victim_of: str | None = None
+    """It ran after this culprit in the same process, so it is untested."""
+    details: str = ""
+    """The traceback and the output, for people."""
+    properties: Sequence[Sequence[str]] = ()
+    """Names and values that the test or a plugin recorded for JUnit XML."""
     classname: str | None = None
     """JUnit's dotted path and classes. Then `id` holds the test's own name alone."""
     file: str | None = None
@@ -57,6 +66,15 @@ class Outcome:
     @classmethod
     def of_error(cls, test: str, error: str, seconds: float = 0.0) -> Outcome:
         return cls(test, Status.of_error(error), error, seconds)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what the runner knows of a test, for its journal."""
+        names = ("id", "status", "error", "seconds", "is_fatal", "details", "properties")
+        return {name: value for name in names if (value := getattr(self, name))}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Outcome:
+        return cls(**{**data, "status": Status(data["status"])})
 
     @property
     def passed(self) -> bool:

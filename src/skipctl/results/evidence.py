@@ -33,18 +33,24 @@ class _StoredRun(BaseModel):
     outcome: Status
     error: str = ""
     seconds: float = 0.0
+    fatal: bool = False
 
 
 def _read_run(value: object) -> Outcome:
     if isinstance(value, Outcome):
         return value
     stored = _StoredRun.model_validate(value)
-    return Outcome("", stored.outcome, stored.error, stored.seconds)
+    return Outcome("", stored.outcome, stored.error, stored.seconds, stored.fatal)
 
 
 def _write_run(run: Outcome) -> dict[str, Any]:
     error = run.error[:_ERROR_CHARACTERS_KEPT]
-    return {"outcome": run.status.value, "error": error, "seconds": round(run.seconds, 3)}
+    # A test that its own mark xfails is no proof, like one that skips itself.
+    status = Status.SKIPPED if run.status is Status.XFAILED else run.status
+    stored = {"outcome": status.value, "error": error, "seconds": round(run.seconds, 3)}
+    if run.is_fatal:
+        stored["fatal"] = True
+    return stored
 
 
 Run = Annotated[Outcome, PlainValidator(_read_run), PlainSerializer(_write_run)]

@@ -21,6 +21,10 @@ _TAG_CHARACTERS = 16 * limits.MEGABYTE
 _TEXT_CHARACTERS = limits.MEGABYTE
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _PHASE = re.compile(r'failed on (?:setup|teardown) with "(.*)"', re.DOTALL)
+_EXACT_TYPES = {
+    junit.EXACT_TYPE + status.value: status
+    for status in (Status.FAILED, Status.CRASHED, Status.HUNG)
+}
 _RERUNS = {"rerun", "rerunFailure", "rerunError", "flakyFailure", "flakyError"}
 
 
@@ -110,12 +114,15 @@ class _Reader:
         self._depth -= 1
         case = self._case
         if case and self._failure is not None:
-            error = _error_text(self._failure, self._text)
-            self._failure = None
             # Each failure of a test, such as that of a subtest or a teardown, must be a known one.
             if case.error:
                 self.events.append(replace(case))
-            case.status, case.error = Status.of_error(error), error or Status.FAILED
+            if status := _EXACT_TYPES.get(self._failure.get("type", "")):
+                error = self._failure.get("message", "")
+            else:
+                error = _error_text(self._failure, self._text)
+                status = Status.of_error(error)
+            case.status, case.error, self._failure = status, error or "failed", None
         elif case and tag == "testcase":
             self._case = None
             if not case.id:
@@ -129,6 +136,10 @@ class _Reader:
 def _read_property(case: Outcome, name: str, value: str) -> None:
     if name == junit.ID and value:
         case.id, case.classname, case.is_from_base = value, None, True
+    elif name == junit.FATAL:
+        case.is_fatal = True
+    elif name == junit.VICTIM_OF and value:
+        case.victim_of = value
     elif name == junit.ARGUMENTS:
         with contextlib.suppress(ValueError, AttributeError, TypeError, RecursionError):
             case.arguments = Arguments.from_json(json.loads(value))

@@ -15,7 +15,11 @@ def fits_kind(action: str, kind: str) -> bool:
 
 def is_known(failure: Outcome, rule: Rule) -> bool:
     """Whether a test failed in the way that the rule records."""
-    if STATUS_OF_KIND.get(rule.issue.kind, failure.status) is not failure.status:
+    if failure.victim_of:
+        return False
+    kind = rule.issue.kind
+    is_crash = kind == "crash" and failure.is_fatal
+    if STATUS_OF_KIND.get(kind, failure.status) is not failure.status and not is_crash:
         return False
     if rule.action in ("xfail", "flaky") and failure.ends_process:
         return False
