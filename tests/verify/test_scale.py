@@ -4,10 +4,9 @@ import signal
 import sys
 import time
 
-import psutil
 import pytest
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+from tests.support.processes import posix_only, processes_in, wait_until
 
 
 def write_mixed_suite(project):
@@ -28,17 +27,6 @@ def write_mixed_suite(project):
 
 def saved(project, name):
     return {r["test"]: r["verdict"] for r in json.loads(project.read(name))["results"]}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def processes_in(project):
-    return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(project.root)]
 
 
 def test_three_shards_and_two_jobs_equal_one_run(project):

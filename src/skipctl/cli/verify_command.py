@@ -1,12 +1,11 @@
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from skipctl.cli import handler, options
+from skipctl.cli import handler, options, running_options
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
-from skipctl.cli.progress import ProgressDisplay
+from skipctl.cli.progress import VerifyProgress
 from skipctl.features.verify.advice import Advice, advise
 from skipctl.features.verify.run import Request, Verification
 from skipctl.machine.facts import Machine
@@ -17,27 +16,6 @@ from skipctl.support.text import shorten
 from skipctl.support.writing import check_writable
 
 _TESTS_SHOWN = 20
-_SECONDS_PER = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-
-def _shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise ValueError("write it like 2/8, counting from 1")
-    return int(found[1]), int(found[2])
-
-
-def _seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smh]?)", text.lower())
-    if not found or not float(found[1]):
-        raise ValueError("write it like 90s, 45m or 2h")
-    return float(found[1]) * _SECONDS_PER[found[2]]
-
-
-def _devices(text: str) -> list[int]:
-    if not re.fullmatch(r"\d{1,3}(, ?\d{1,3})*", text):
-        raise ValueError("write it like 0,1")
-    return list(dict.fromkeys(map(int, text.split(","))))
 
 
 def _flatten(_context: click.Context, _option: click.Option, lists: list[list[str]]) -> list[str]:
@@ -62,21 +40,15 @@ def _flatten(_context: click.Context, _option: click.Option, lists: list[list[st
 @click.option(
     "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of a flaky test."
 )
-@click.option("--timeout", type=_seconds, metavar="TIME", help="For one run of one test.")
+@running_options.timeout
 @click.option("--isolate", is_flag=True, help="Give every run a process of its own.")
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 1024),
-    metavar="N",
-    help="Children at once (default: one per device).",
-)
-@click.option("--devices", type=_devices, metavar="0,1", help="Give each child one of these GPUs.")
-@click.option("--shard", type=_shard, metavar="I/N", help="Run the Ith of N even parts.")
+@running_options.jobs
+@running_options.devices
+@running_options.shard
 @click.option(
     "--budget",
     "--time-budget",
-    type=_seconds,
+    type=running_options.seconds,
     metavar="TIME",
     help="Stop after this long, as in 45m.",
 )
@@ -134,7 +106,7 @@ def command(
     else:
         if changes:
             inform(f"Differs from {if_changed}: {', '.join(changes)}")
-        with ProgressDisplay() as progress:
+        with VerifyProgress() as progress:
             evidence = verification.run(progress)
         if output_format == "text":
             advice = advise(database.issues, evidence, verification.matcher)

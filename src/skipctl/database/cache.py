@@ -60,9 +60,11 @@ def load_compiled(folder: Path) -> CompiledDatabase:
         for old in by_age[:-_ENTRIES_KEPT]:
             old.unlink()
     # Without the sources, which would stay in memory for the whole test run.
-    return CompiledDatabase(
-        folder, database.ruleset, database.tags, database.platforms, database.targets
-    )
+    return CompiledDatabase(folder, database.ruleset, *_settings(database))
+
+
+def _settings(database: CompiledDatabase) -> list[Any]:
+    return [database.tags, database.platforms, database.targets, database.fatal_errors]
 
 
 def _checksum(body: bytes) -> bytes:
@@ -97,8 +99,7 @@ def _to_plain_data(database: CompiledDatabase) -> dict[str, Any]:
         fields.update(file=issue.file.removeprefix(str(database.folder)), root=(), rules=None)
         rules = [[shared(getattr(rule, name)) for name in rule_fields] for rule in issue.rules]
         issues.append((fields, rules))
-    words = [database.tags, database.platforms, database.targets]
-    return {"issues": issues, "tables": database.ruleset.tables, "words": words}
+    return {"issues": issues, "tables": database.ruleset.tables, "settings": _settings(database)}
 
 
 def _from_plain_data(data: dict[str, Any], folder: Path) -> CompiledDatabase:
@@ -110,4 +111,4 @@ def _from_plain_data(data: dict[str, Any], folder: Path) -> CompiledDatabase:
         issue.file, issue.root = prefix + issue.file, root
         issue.rules = [Rule(issue, *rule) for rule in rules]
         issues.append(issue)
-    return CompiledDatabase(folder, RuleSet(issues, root, data["tables"]), *data["words"])
+    return CompiledDatabase(folder, RuleSet(issues, root, data["tables"]), *data["settings"])

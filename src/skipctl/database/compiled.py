@@ -24,6 +24,7 @@ class CompiledDatabase:
     tags: list[str]
     platforms: dict[str, dict[str, Any]]
     targets: dict[str, dict[str, Any]]
+    fatal_errors: list[str]
 
 
 class Catalog:
@@ -35,6 +36,7 @@ class Catalog:
         self.issues: list[Issue] = [issue for rules in self.rulesets for issue in rules.issues]
         self.rules: list[Rule] = [rule for rules in self.rulesets for rule in rules.rules]
         self.tags = {tag for database in databases for tag in database.tags}
+        self.fatal_errors = [text for database in databases for text in database.fatal_errors]
 
     @cached_property
     def table(self) -> PlatformTable:

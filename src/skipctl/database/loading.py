@@ -80,7 +80,7 @@ def inspect_database(folder: Path, files: layout.Files | None = None) -> Databas
     folder = Path(os.path.abspath(folder))
     files = layout.read_files(folder) if files is None else files
     root = path_parts(str(layout.repository_root(folder)))
-    database = Database(folder, RuleSet([]), [], {}, {}, Config(), Vocabulary(), files)
+    database = Database(folder, RuleSet([]), [], {}, {}, [], Config(), Vocabulary(), files)
     issues = []
     seen: dict[str, str] = {}
     for name in sorted(files, key=lambda name: (not layout.is_config(name), name)):
@@ -121,6 +121,7 @@ def _configure(database: Database, document: Document) -> None:
     database.platforms = {name: entry.model_dump() for name, entry in words.platforms.items()}
     database.vocabulary = Vocabulary(PlatformTable(database.platforms), words.tags)
     database.config = _validate(Config, document, database.vocabulary)
+    database.fatal_errors = database.config.suite_settings().fatal_errors
     database.targets = {
         name: target.model_dump(exclude_none=True)
         for name, target in database.config.targets.items()

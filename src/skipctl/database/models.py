@@ -111,18 +111,28 @@ class Command(Model):
     )
 
 
-class VerifySettings(Model):
+class SuiteSettings(Model):
+    """How CI runs the tests."""
+
     paths: Many[Text] = Field([], description="The suite, from the database's parent folder.")
     cwd: Text | None = Field(None, description="Where tests run, if not in that folder itself.")
     pytest_args: Many[Value] = []
     env: Section[dict[Variable, Value]] = {}
-    repeat: int = Field(3, ge=1, le=10_000)
-    flaky_repeat: int = Field(20, ge=1, le=10_000)
     timeout: float = Field(600, gt=0, le=1e6, description="Seconds for one test.")
     import_timeout: float | None = Field(
         None, gt=0, le=1e6, description="Seconds to import one file; by default `timeout`, or 15."
     )
     health_check: Many[Value] = Field([], description="A command that exits 0 if the GPU works.")
+    fatal_errors: Many[fields.Signature] = Field(
+        [], description="More errors after which a process is unusable, written like `error`."
+    )
+
+
+class VerifySettings(SuiteSettings):
+    """A key that `suite` has too is for verify alone."""
+
+    repeat: int = Field(3, ge=1, le=10_000)
+    flaky_repeat: int = Field(20, ge=1, le=10_000)
     commands: Many[Command] = []
 
 
@@ -151,9 +161,18 @@ class Config(Words):
     model_config = ConfigDict(extra="forbid", title="skipctl configuration")
 
     targets: Section[dict[str, Filled[Target]]] = {}
+    suite: Section[SuiteSettings] = Field(default_factory=SuiteSettings)
     verify: Section[VerifySettings] = Field(default_factory=VerifySettings)
     prune: Section[PruneSettings] = Field(default_factory=PruneSettings)
     lint: Section[LintSettings] = Field(default_factory=LintSettings)
+
+    def suite_settings(self) -> SuiteSettings:
+        """`verify` supplies the keys that `suite` lacks."""
+        return self.verify.model_copy(update=self.suite.model_dump(exclude_unset=True))
+
+    def verify_settings(self) -> VerifySettings:
+        shared = self.suite.model_fields_set - self.verify.model_fields_set
+        return self.verify.model_copy(update=self.suite.model_dump(include=shared))
 
 
 # The model of the mappings below each key, to name the nearest right key in an error.
@@ -163,6 +182,7 @@ MODEL_BELOW: dict[str, type[Model]] = {
     "unless": Unless,
     "targets": Target,
     "platforms": PlatformModel,
+    "suite": SuiteSettings,
     "verify": VerifySettings,
     "commands": Command,
     "prune": PruneSettings,

@@ -18,6 +18,7 @@ from skipctl.plugin.junit import JunitProperties
 from skipctl.plugin.outcomes import Outcomes
 from skipctl.plugin.summary import Summary
 from skipctl.plugin.workarounds import Workarounds
+from skipctl.pytest_io import handover
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.text import count, one_line, safe_lines
 
@@ -74,6 +75,8 @@ class Startup:
         config.pluginmanager.register(self._summary, "skipctl-summary")
 
     def _machine(self, extra_environment: Mapping[str, str]) -> Machine:
+        if facts := self._config.stash.get(handover.MACHINE, None):
+            return Machine.from_json(facts, self._catalog.table)
         key = tuple(sorted(extra_environment.items()))
         if key not in self._machines:
             environ = {**os.environ, **extra_environment}
@@ -105,7 +108,7 @@ class Startup:
         # Each hook costs every test a little, so these two are there only when needed.
         if any(rule.env for rule in self._catalog.rules):
             plugins.register(Workarounds(), "skipctl-workarounds")
-        if self._config.getoption("xmlpath", None):
+        if self._config.getoption("xmlpath", None) or handover.MACHINE in self._config.stash:
             plugins.register(JunitProperties(self._catalog.base), "skipctl-junit")
         self._summary.machine = machine
 

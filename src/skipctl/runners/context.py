@@ -1,17 +1,19 @@
 """Where and how the suite's processes run."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from skipctl.database.loading import Database
+from skipctl.database.models import SuiteSettings
 from skipctl.model.nodeid import path_parts, relative_path
 from skipctl.support.errors import SkipctlError
 
-_OPTIONS_WITH_A_PATH = {"-c", "-k", "-m", "-p"} | {
-    f"--{name}" for name in ("rootdir", "confcutdir", "ignore", "deselect")
-}
+_OPTION_WITH_A_PATH = re.compile(
+    r"-[ckmp]|--(?:ignore|deselect|basetemp|cov|skipctl-db|[\w-]*(?:dir|file|path|root|output))"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class RunContext:
     pytest_arguments: Sequence[str]
     timeout: float
     import_timeout: float | None = None
+    fatal_errors: Sequence[str] = ()
+    kept_options: Sequence[str] = ()
+    """pytest options that stay in force, of those that the journal would switch off."""
+    machine: Mapping[str, Any] | None = None
+    """For the plugin in each child, in place of its own detection."""
 
     def id_of(self, path: str | Path) -> str:
         return relative_path(path_parts(str(path)), path_parts(str(self.base)))
@@ -31,26 +38,33 @@ class RunContext:
         return os.path.abspath(self.base / test.partition("::")[0])
 
 
-def suite_context(database: Database, user_arguments: Sequence[str]) -> RunContext:
+def suite_context(home: Path, settings: SuiteSettings, user_arguments: Sequence[str]) -> RunContext:
     """Paths that the user gives replace the configured ones; other arguments add to them."""
-    settings = database.config.verify
-    home, folder = database.folder.parent, Path.cwd()
-    paths = []
+    folder, paths = Path.cwd(), []
     if not _names_paths(user_arguments):
         if settings.paths or settings.cwd or home in folder.parents:
             folder = home / (settings.cwd or "")
         paths = [str(home / path) if settings.cwd else path for path in settings.paths]
     if not folder.is_dir():
-        raise SkipctlError("`verify.cwd` names this, but there is no such folder", folder)
-    arguments = [*paths, *settings.pytest_args, *user_arguments]
-    environment = {**os.environ, **settings.env}
+        raise SkipctlError("`cwd` in skipctl.yaml names this, but there is no such folder", folder)
     return RunContext(
-        home, folder, environment, arguments, settings.timeout, settings.import_timeout
+        base=home,
+        folder=folder,
+        environment={**os.environ, **settings.env},
+        pytest_arguments=[*paths, *settings.pytest_args, *user_arguments],
+        timeout=settings.timeout,
+        import_timeout=settings.import_timeout,
+        fatal_errors=settings.fatal_errors,
     )
 
 
 def _names_paths(arguments: Sequence[str]) -> bool:
-    return any(
-        before not in _OPTIONS_WITH_A_PATH and os.path.exists(argument.partition("::")[0])
-        for before, argument in zip(["", *arguments], arguments, strict=False)
-    )
+    """Only the suite knows which options take a value, so a path after one must look like tests."""
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        path = argument.partition("::")[0]
+        if not os.path.exists(path) or _OPTION_WITH_A_PATH.fullmatch(before):
+            continue
+        may_be_a_value = before.startswith("-") and "=" not in before
+        if not may_be_a_value or os.path.isdir(path) or path.endswith(".py") or "::" in argument:
+            return True
+    return False

@@ -7,19 +7,23 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from skipctl.model.nodeid import path_parts, relative_path
-from skipctl.model.outcome import Status
+from skipctl.model.nodeid import path_parts, relative_path, stable_id
+from skipctl.pytest_io import handover
+from skipctl.pytest_io.faults import PLUGIN_NAME, FaultWatcher
 from skipctl.pytest_io.items import Identifier
+from skipctl.pytest_io.options import effective_arguments
 from skipctl.pytest_io.reports import error_of, import_error, is_test_file
-from skipctl.rules.signatures import failure_text
+from skipctl.runners.recorder import Recorder
 
 Wrapper = Generator[None, Any, None]
+_POLL_SECONDS = 0.01
 
 # Options that would spread, cut short, repeat or fake the run, or overwrite the user's reports.
 _NEUTRAL_OPTIONS: dict[str, Any] = {
@@ -45,18 +49,13 @@ _NEUTRAL_OPTIONS: dict[str, Any] = {
 
 class Journal:
     def __init__(self, task: dict[str, Any]) -> None:
+        self._task = task
         self._mode: str = task["mode"]
-        self._files: list[str] = task["files"]
-        self._wanted: list[str] = task["tests"]
         self._descriptor = os.open(task["journal"], os.O_WRONLY | os.O_APPEND)
         self._process = os.getpid()
         self._base = path_parts(task["base"])
         self._identify = Identifier()
         self._collected: list[pytest.Item] = []
-        self._failures: list[str] = []
-        self._skip_reason: str | None = None
-        self._has_passed = False
-        self._is_in_call = False
 
     def _id(self, item: pytest.Item) -> str:
         return self._identify(item).text(self._base)
@@ -70,16 +69,26 @@ class Journal:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
-        vars(config.option).update(_NEUTRAL_OPTIONS, collectonly=self._mode != "run")
+        kept = self._task["kept_options"]
+        neutral = {name: value for name, value in _NEUTRAL_OPTIONS.items() if name not in kept}
+        vars(config.option).update(neutral, collectonly=self._mode != "run")
+        if self._task["machine"]:
+            config.stash[handover.MACHINE] = self._task["machine"]
+        faults = FaultWatcher(self._task["fatal_errors"], lambda _: True)
+        config.pluginmanager.register(faults, PLUGIN_NAME)
+        recorder = Recorder(self.write, self._id, faults, allows_reruns="reruns" in kept)
+        config.pluginmanager.register(recorder)
         yield
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self, session: pytest.Session) -> None:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         split = [argument.partition("::") for argument in config.args]
-        self.write("session", paths=[self._file_id(path) + sep + name for path, sep, name in split])
-        config.args[:] = self._files or [path for path, _, _ in split]
-        if self._files:
+        paths = [self._file_id(path) + separator + name for path, separator, name in split]
+        options = effective_arguments(config)[: -self._task["own_arguments"]]
+        self.write("session", paths=paths, options=options)
+        config.args[:] = self._task["files"] or [path for path, _, _ in split]
+        if self._task["files"]:
             config.option.pyargs = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -101,77 +110,47 @@ class Journal:
         if self._mode == "collect":
             self.write("progress")
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
-        yield
-        if self._mode == "run":
-            by_name: dict[str, list[pytest.Item]] = {}
-            for item in items:
-                by_name.setdefault(self._id(item), []).append(item)
-            items[:] = [item for name in self._wanted for item in by_name.get(name, ())]
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._mode == "run":
+            session.items[:] = self._select(session.items, self._wait_for_selection())
+            self.write("selected", tests=list(map(self._id, session.items)))
+            return
         if self._mode == "collect":
-            selected = set(map(id, session.items))
-            tests: dict[str, list[Any]] = {}
-            for item in self._collected:
-                test = self._identify(item)
-                arguments = test.arguments().to_json() if test.arguments else None
-                tests.setdefault(self._file_id(item.path), []).append(
-                    (test.names, test.params, arguments, id(item) in selected)
-                )
-            for file, entries in tests.items():
-                self.write("tests", file=file, tests=entries)
-        if self._mode != "run":
-            session.items.clear()  # or pytest would print them all
+            self._write_tests(set(map(id, session.items)))
+        session.items.clear()  # or pytest would print them all
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        name = self._id(item)
-        self._failures, self._skip_reason, self._has_passed = [], None, False
-        self.write("start", test=name)
-        started = time.monotonic()
-        result = yield
-        if result.excinfo:  # pytest.exit(), or an interrupt
-            self._failures.append(failure_text(result.excinfo[1]))
-        if self._failures:
-            error = "\n".join(dict.fromkeys(self._failures))
-            status = Status.of_error(error)
-        elif self._has_passed:
-            status, error = Status.PASSED, ""
-        else:
-            status, error = Status.SKIPPED, self._skip_reason or "it did not run"
-        seconds = time.monotonic() - started
-        self.write("finish", test=name, status=status, error=error, seconds=seconds)
+    def _write_tests(self, selected: set[int]) -> None:
+        tests: dict[Path, list[Any]] = {}
+        for item in self._collected:
+            test = self._identify(item)
+            arguments = test.arguments().to_json() if test.arguments else None
+            entry = test.names, test.params, arguments, id(item) in selected
+            tests.setdefault(item.path, []).append(entry)
+        for path, entries in tests.items():
+            self.write("tests", file=self._file_id(path), tests=entries)
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> Wrapper:
-        self._is_in_call = True
-        yield
-        self._is_in_call = False
+    def _wait_for_selection(self) -> Any:
+        """A child may be started early, to import while another one runs its tests."""
+        path = Path(self._task["selection"])
+        while not path.exists():
+            time.sleep(_POLL_SECONDS)
+        return json.loads(path.read_bytes())
 
-    # Not pytest_runtest_logreport: a plugin that reruns failures withholds their reports.
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
-        report = (yield).get_result()
-        text = error_of(report, call.excinfo.value if call.excinfo else None)
-        if report.failed:
-            self._failures.append(text)
-        elif report.skipped:
-            self._skip_reason = (
-                f"xfailed by its own mark: {text}" if hasattr(report, "wasxfail") else text
-            )
-        elif call.when == "call" and not self._is_in_call:
-            self._has_passed = True
-
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, settings: Any) -> bool | None:
-        # pytest-timeout's thread ends the process, which would read as a crash.
-        if settings.method != "thread":
-            return None
-        self.write("deadline", seconds=settings.timeout)
-        return True
+    def _select(self, items: list[pytest.Item], selection: Any) -> list[pytest.Item]:
+        if selection["tests"] is None:
+            done = Counter(map(stable_id, selection["done"]))
+            waiting = []
+            for item in items:
+                test = stable_id(self._id(item))
+                done[test] -= 1
+                if done[test] < 0:
+                    waiting.append(item)
+            return waiting
+        by_id: dict[str, list[pytest.Item]] = {}
+        for item in items:
+            by_id.setdefault(self._id(item), []).append(item)
+        return [item for test in selection["tests"] for item in by_id.get(test, ())]
 
 
 def main(arguments: list[str]) -> None:

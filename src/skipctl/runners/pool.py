@@ -23,31 +23,36 @@ _TICK_SECONDS = 0.1
 class Devices:
     machine: Machine
     has_gpu: bool
-    indices: Sequence[int] = ()
+    groups: Sequence[Sequence[int]] = ()
+    """The GPUs that each child sees: one, or several for multi-GPU tests."""
     choice: str | None = None
     """As --device gives it."""
 
     def runners(self, runner: Runner, jobs: int | None) -> list[Runner]:
         pinned = []
-        for index in self.indices:
-            environment = runner.context.environment
-            mask = pin_device(self.machine.backend, index, environment)
-            context = replace(runner.context, environment={**environment, **mask})
-            pinned.append(replace(runner, context=context))
-            if not self.is_visible(pinned[-1]):
-                raise SkipctlError(
-                    f"device {index} is missing, or not a {self.machine.platform}; one run is "
-                    "for one kind of GPU (see `skipctl detect`)"
-                )
+        for group in self.groups:
+            for index in group:
+                if not self.is_visible(self._pinned(runner, [index])):
+                    raise SkipctlError(
+                        f"device {index} is missing, or not a {self.machine.platform}; one run is "
+                        "for one kind of GPU (see `skipctl detect`)"
+                    )
+            pinned.append(self._pinned(runner, group))
         pinned = pinned or [runner]
         return [pinned[job % len(pinned)] for job in range(jobs or len(pinned))]
+
+    def _pinned(self, runner: Runner, group: Sequence[int]) -> Runner:
+        environment = runner.context.environment
+        masks = [pin_device(self.machine.backend, index, environment) for index in group]
+        mask = {name: ",".join(one[name] for one in masks) for name in masks[0]}
+        return replace(runner, context=replace(runner.context, environment={**environment, **mask}))
 
     def is_visible(self, runner: Runner) -> bool:
         """Whether a runner's children would find the GPU, and could open it."""
         if not self.has_gpu:
             return True
         machine = self.machine
-        choice = None if self.indices else self.choice
+        choice = None if self.groups else self.choice
         try:
             found = detect_device(
                 machine.table, choice or machine.backend, runner.context.environment

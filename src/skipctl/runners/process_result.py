@@ -12,6 +12,10 @@ class ProcessResult:
     outcomes: list[Outcome] = field(default_factory=list)
     """In the order in which the tests ran."""
     running: str | None = None
+    fatal_error: str | None = None
+    selected: list[str] | None = None
+    """The tests that it set out to run."""
+    options: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     """What pytest was asked to collect, as ids."""
     imported: list[str] = field(default_factory=list)
@@ -29,7 +33,11 @@ class ProcessResult:
     def read(self, event: dict[str, Any]) -> None:
         match event["event"]:
             case "session":
-                self.paths = event["paths"]
+                self.paths, self.options = event["paths"], event["options"]
+            case "selected":
+                self.selected = event["tests"]
+            case "fatal":
+                self.fatal_error = self.fatal_error or event["error"]
             case "import":
                 self.imported.append(event["file"])
             case "unimportable":
@@ -41,17 +49,25 @@ class ProcessResult:
                 self.running = event["test"]
             case "finish":
                 self.running = None
-                self.outcomes.append(
-                    Outcome(
-                        event["test"], Status(event["status"]), event["error"], event["seconds"]
-                    )
-                )
+                self.outcomes += map(Outcome.from_json, event["outcomes"])
             case "end":
                 self.pytest_status = event["status"]
 
     @property
     def is_clean(self) -> bool:
         return self.pytest_status is not None and self.pytest_status == self.status
+
+    def failure_at_exit(self, test: str) -> Outcome | None:
+        """Return a bad end that no outcome accounts for, charged to `test`."""
+        if self.running or self.fatal_error:
+            return None
+        if not self.is_clean:
+            return self.as_failure(test, " at exit")
+        has_failure = any(o.is_failure for o in (*self.outcomes, *self.import_failures.values()))
+        if self.pytest_status in (0, 5) or has_failure:
+            return None
+        error = f"pytest exited with status {self.pytest_status}, though no test failed"
+        return Outcome(test, Status.FAILED, f"{error}\n{self.output}".strip())
 
     @property
     def has_collected(self) -> bool:
@@ -60,6 +76,8 @@ class ProcessResult:
 
     def as_failure(self, test: str, moment: str = "") -> Outcome:
         """Charge the way it ended to a test. Users' rules match these texts: never change them."""
+        if self.fatal_error:
+            return Outcome(test, Status.FAILED, self.fatal_error, is_fatal=True)
         if self.hung_after is not None:
             error = f"timed out after {self.hung_after:g} s{moment}"
             return Outcome(test, Status.HUNG, error, self.silent_seconds)

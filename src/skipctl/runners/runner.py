@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skipctl.model.outcome import Outcome, Status
 from skipctl.runners.context import RunContext
@@ -19,6 +19,38 @@ class Batch:
     """It crashed or hung at exit, and any of its tests may be the cause."""
 
 
+class PytestProcess(Child):
+    """It starts at once to `list` files or `collect` tests. To `run` them, it awaits `select`."""
+
+    def __init__(self, runner: "Runner", mode: str, files: Sequence[str] = ()) -> None:
+        context = runner.context
+        super().__init__(context, runner.stop)
+        self._selection = self.scratch / "selection"
+        # With tee-sys, what a driver prints before a crash still reaches the log.
+        own = ["--capture=tee-sys", "-o", f"cache_dir={self.scratch / 'cache'}"]
+        task = {
+            "mode": mode,
+            "base": str(context.base),
+            "files": [context.path_of(f) + "".join(f.partition("::")[1:]) for f in files],
+            "journal": str(self.journal),
+            "selection": str(self._selection),
+            "arguments": [*context.pytest_arguments, *own],
+            "own_arguments": len(own),
+            "kept_options": context.kept_options,
+            "fatal_errors": context.fatal_errors,
+            "machine": context.machine,
+        }
+        path = self.scratch / "task"  # a file, since command lines are short on Windows
+        path.write_text(json.dumps(task))
+        self.start(python_command("journal", str(path)))
+
+    def select(self, tests: Sequence[str] | None = None, done: Sequence[str] = ()) -> None:
+        """Let it run these tests in this order, or else all that are not `done`."""
+        staged = self._selection.with_suffix(".new")
+        staged.write_text(json.dumps({"tests": tests, "done": done}))
+        staged.replace(self._selection)
+
+
 @dataclass(frozen=True)
 class Runner:
     context: RunContext
@@ -29,47 +61,37 @@ class Runner:
             child.start(arguments)
             return child.wait(self.context.timeout)
 
-    def pytest(
-        self, mode: str, files: Sequence[str] = (), tests: Sequence[str] = ()
-    ) -> ProcessResult:
-        """Start pytest to `list` files, `collect` tests or `run` them."""
-        with Child(self.context, self.stop) as child:
-            own = ["--capture=no", "--tb=line", "-o", f"cache_dir={child.scratch / 'cache'}"]
-            task = {
-                "mode": mode,
-                "base": str(self.context.base),
-                "files": list(map(self.context.path_of, files)),
-                "tests": tests,
-                "journal": str(child.journal),
-                "arguments": [*self.context.pytest_arguments, *own],
-            }
-            path = child.scratch / "task"  # a file, since command lines are short on Windows
-            path.write_text(json.dumps(task))
-            child.start(python_command("journal", str(path)))
+    def pytest(self, mode: str, files: Sequence[str] = ()) -> ProcessResult:
+        with PytestProcess(self, mode, files) as child:
             return child.wait()
 
     def run_once(self, tests: Sequence[str]) -> Batch:
         """Run tests in one fresh process. Those that it did not reach are left out."""
         files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
-        process = self.pytest("run", files, tests)
+        with PytestProcess(self, "run", files) as child:
+            child.select(tests)
+            process = child.wait()
         outcomes: dict[str, Outcome] = {}
         for outcome in process.outcomes:
-            # Two items can have one id, and then the worse counts.
-            if outcome.id not in outcomes or outcomes[outcome.id].passed:
+            # A test can fail twice, and two items can have one id. Then the worse counts.
+            earlier = outcomes.get(outcome.id)
+            if earlier is None or earlier.passed:
                 outcomes[outcome.id] = outcome
+            elif earlier.is_failure and outcome.is_failure:
+                earlier.error += f"\n{outcome.error}"
         if process.running:
             outcomes[process.running] = process.as_failure(process.running)
         elif not outcomes:
             reason = f"not collected this time. {_why_nothing_ran(process)}".strip()
             return Batch([Outcome(test, Status.SKIPPED, reason) for test in tests])
-        elif not process.is_clean and len(outcomes) == len(tests):
+        elif len(outcomes) == len(tests) and (failure := process.failure_at_exit("")):
             for test in [outcome.id for outcome in outcomes.values() if outcome.passed]:
-                outcomes[test] = process.as_failure(test, " at exit")
+                outcomes[test] = replace(failure, id=test)
             return Batch(list(outcomes.values()), is_end_unexplained=len(outcomes) > 1)
         return Batch(list(outcomes.values()))
 
     def run(self, tests: Sequence[str]) -> Iterator[Batch]:
-        """Run each test once, going on in a new process after a crash or a hang."""
+        """Run each test once, going on in a new process after a crash, a hang or a fatal error."""
         while tests:
             batch = self.run_once(tests)
             yield batch

@@ -28,6 +28,8 @@ class Listing:
     broken_folders: list[Outcome]
     named_tests: dict[str, list[str]]
     """For files of which the arguments name only some tests."""
+    options: list[str]
+    """All that pytest runs with, from its ini file and the environment too."""
 
 
 def list_files(runner: Runner) -> Listing:
@@ -37,11 +39,11 @@ def list_files(runner: Runner) -> Listing:
         cause = "" if process.is_clean else process.as_failure("").error.partition("\n")[0]
         output = "\n".join(process.output.splitlines()[-12:])
         raise SkipctlError(
-            "pytest could not collect the suite; check `verify.paths` and the arguments. "
+            "pytest could not collect the suite; check `suite.paths` and the arguments. "
             f"{cause}\n{output}"
         )
     broken = [failure for failure in process.import_failures.values() if failure.is_failure]
-    listing = Listing(list(dict.fromkeys(process.imported)), broken, {})
+    listing = Listing(list(dict.fromkeys(process.imported)), broken, {}, process.options)
     path_of = runner.context.path_of
     whole = [path_of(path) for path in process.paths if "::" not in path]
     for argument in process.paths:

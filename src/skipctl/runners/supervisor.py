@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ Event = dict[str, Any]
 _POLL_SECONDS = 0.02
 _KILL_SECONDS = 10
 _START_SECONDS = 60
+_AFTER_FATAL_SECONDS = 60
 _MINIMUM_IMPORT_SECONDS = 15
 _OUTPUT_BYTES = 16_000
 # `python -m` would put the working directory on sys.path, where a test folder can shadow a package.
@@ -106,7 +107,9 @@ class Child(contextlib.ExitStack):
             self._keeper.wait(_KILL_SECONDS)  # a process stuck in a kernel driver cannot be reaped
         self._keeper.stdout.close()
 
-    def wait(self, allowed: float | None = None) -> ProcessResult:
+    def wait(
+        self, allowed: float | None = None, watch: Callable[[ProcessResult], None] | None = None
+    ) -> ProcessResult:
         """Follow the child to its end, or until it has been silent for too long."""
         assert self._keeper.stdout
         allowed = allowed or max(self._allowed_after({"event": "import"}), _START_SECONDS)
@@ -124,6 +127,8 @@ class Child(contextlib.ExitStack):
                 if event["event"] == "start":
                     output_start = previous_size
             previous_size = size
+            if watch:
+                watch(result)
             result.silent_seconds = time.monotonic() - last_event
             self._stop.check()
             if has_exited:
@@ -144,6 +149,8 @@ class Child(contextlib.ExitStack):
         timeout = self._context.timeout
         if event["event"] == "start":
             return timeout
+        if event["event"] == "fatal":
+            return min(timeout, _AFTER_FATAL_SECONDS)
         if event["event"] == "deadline":
             return min(timeout, float(event["seconds"]))
         return self._context.import_timeout or max(timeout, _MINIMUM_IMPORT_SECONDS)

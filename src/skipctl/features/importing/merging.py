@@ -112,7 +112,7 @@ def _extend_config(
             data["targets"][name] = as_written(target)
     for suite in imported.suite_paths:
         path = Path(os.path.relpath(suite, database.folder.parent)).as_posix()
-        if record.is_new(f"path {path}") and path not in database.config.verify.paths:
+        if record.is_new(f"path {path}") and path not in database.config.verify_settings().paths:
             data["verify"] = data.get("verify") or {}
             data["verify"]["paths"] = [*as_list(data["verify"].get("paths")), path]
     if document or len(data) > 1:

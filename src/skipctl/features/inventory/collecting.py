@@ -26,7 +26,9 @@ class Collection:
 
 
 def collect(database: Database, pytest_arguments: Sequence[str], output: Path) -> Collection:
-    context = suite_context(database, pytest_arguments)
+    context = suite_context(
+        database.folder.parent, database.config.suite_settings(), pytest_arguments
+    )
     runner = Runner(context, StopSignal())
     listing = list_files(runner)
     files = collect_files(runner, listing, listing.files)
@@ -37,7 +39,7 @@ def collect(database: Database, pytest_arguments: Sequence[str], output: Path) -
         for failure in (*listing.broken_folders, *broken)
     ]
     if not tests:
-        problem = "pytest collected no test; give the suite after `--`, or set `verify.paths`"
+        problem = "pytest collected no test; give the suite after `--`, or set `suite.paths`"
         raise SkipctlError("\n".join([problem, *problems]))
     base = database.catalog.base
     write_inventory(output, tests, base)

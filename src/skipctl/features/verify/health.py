@@ -1,16 +1,17 @@
-"""After a hang, check that the GPU still works, so that a dead one fails no test."""
+"""When to check the GPU: after a hang or a fatal error, and when only failures follow one."""
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from skipctl.features.verify.batches import Attempt, run_batches
 from skipctl.features.verify.verdicts import TestToVerify
-from skipctl.model.outcome import Status
+from skipctl.model.outcome import Outcome, Status
+from skipctl.runners.health import lasting_symptom
+from skipctl.runners.pool import Devices
 from skipctl.runners.runner import Runner
 
-_RECOVERY_SECONDS = 3
 _CANARIES = 2
 _FAILURES_IN_A_ROW = 3
 
@@ -30,15 +31,15 @@ class Health:
     def __init__(
         self,
         command: Sequence[str],
-        reprobe: Callable[[Runner], bool],
+        devices: Devices,
         unhidden: Sequence[TestToVerify],
     ) -> None:
         self._command = command
-        self._reprobe = reprobe
+        self._devices = devices
         self._unhidden = unhidden
         self._passed: dict[TestToVerify, None] = {}
-        self._since_hang: list[_Failure] = []
-        """A hang, and the failures after it."""
+        self._since_fault: list[_Failure] = []
+        """A hang or a fatal error, and the failures after it."""
         self._lock = threading.Lock()
         self.broken_by: Attempt | None = None
         self.broken_since = 0.0
@@ -49,20 +50,20 @@ class Health:
             for attempt in attempts:
                 outcome = attempt.outcome
                 if outcome.passed:
-                    self._since_hang.clear()
+                    self._since_fault.clear()
                     if not any(rule.is_flaky_or_intermittent for rule in attempt.test.rules):
                         self._passed[attempt.test] = None
-                elif outcome.status is Status.HUNG or (self._since_hang and outcome.is_failure):
-                    self._since_hang.append(_Failure(time.monotonic() - outcome.seconds, attempt))
-            if self._since_hang and any(a.outcome.status is Status.HUNG for a in attempts):
+                elif _is_fault(outcome) or (self._since_fault and outcome.is_failure):
+                    self._since_fault.append(_Failure(time.monotonic() - outcome.seconds, attempt))
+            if self._since_fault and any(_is_fault(attempt.outcome) for attempt in attempts):
                 steady = [test for test in self._passed if not test.has_failed]
                 self._check(runner, steady[:_CANARIES])
-            if len({failure.attempt.test for failure in self._since_hang}) >= _FAILURES_IN_A_ROW:
+            if len({failure.attempt.test for failure in self._since_fault}) >= _FAILURES_IN_A_ROW:
                 self.check_after_failures(runner)
 
     def check_after_failures(self, runner: Runner) -> None:
         """If several tests have failed since a hang, check the GPU, and stop if it is broken."""
-        outcomes = {attempt.test: attempt.outcome for _, attempt in self._since_hang}
+        outcomes = {attempt.test: attempt.outcome for _, attempt in self._since_fault}
         if len(outcomes) < 2 or self.broken_by:
             return
         self._check(runner, self._unhidden)
@@ -71,31 +72,29 @@ class Health:
             for test, outcome in outcomes.items()
             if outcome.status is Status.HUNG and all(r.issue.kind != "hang" for r in test.rules)
         ]
-        if self._since_hang and len(new_hangs) >= _FAILURES_IN_A_ROW:
+        if self._since_fault and len(new_hangs) >= _FAILURES_IN_A_ROW:
             self._give_up(runner, f"{len(new_hangs)} tests hung, and none passed")
 
     def _check(self, runner: Runner, canaries: Sequence[TestToVerify]) -> None:
-        if self._symptom(runner, canaries):
-            time.sleep(_RECOVERY_SECONDS)
-            if symptom := self._symptom(runner, canaries):
-                self._give_up(runner, symptom)
+        def failing_canary() -> str | None:
+            batches = (next(run_batches(runner, [test])) for test in canaries)
+            if canaries and all(batch.outcomes[0].is_failure for batch in batches):
+                return canaries[0].id
+            return None
+
+        if symptom := lasting_symptom(runner, self._devices, self._command, failing_canary):
+            self._give_up(runner, symptom)
         if self._command or canaries:
-            self._since_hang.clear()
+            self._since_fault.clear()
 
     def _give_up(self, runner: Runner, symptom: str) -> None:
-        self.broken_since, self.broken_by = self._since_hang[0]
+        self.broken_since, self.broken_by = self._since_fault[0]
         runner.stop.set(
-            f"the GPU stays broken after {self.broken_by.test.id} hung ({symptom}); "
+            f"the GPU stays broken after {self.broken_by.test.id} ({symptom}); "
             "reset it, then go on with --resume"
         )
         runner.stop.check()
 
-    def _symptom(self, runner: Runner, canaries: Sequence[TestToVerify]) -> str | None:
-        if self._command:
-            return None if runner.command(self._command).status == 0 else "the health check fails"
-        if not self._reprobe(runner):
-            return "the runtime no longer opens it"
-        batches = (next(run_batches(runner, [test])) for test in canaries)
-        if canaries and all(batch.outcomes[0].is_failure for batch in batches):
-            return f"{canaries[0].id}, which should pass, fails too"
-        return None
+
+def _is_fault(outcome: Outcome) -> bool:
+    return outcome.status is Status.HUNG or outcome.is_fatal

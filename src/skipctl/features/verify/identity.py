@@ -1,22 +1,10 @@
-"""What evidence says about where it comes from: the commit and the rules."""
+"""What evidence says about the rules that it was made under."""
 
 import hashlib
 import json
-import subprocess
 from collections.abc import Sequence
-from pathlib import Path
 
 from skipctl.rules.rules import Rule
-
-
-def current_commit(folder: Path) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True
-        )
-    except OSError:
-        return None
-    return done.stdout.strip() if done.returncode == 0 else None
 
 
 def rules_hash(rules: Sequence[Rule]) -> str:

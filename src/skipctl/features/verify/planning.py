@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from skipctl.database.loading import Database
+from skipctl.database.models import VerifySettings
 from skipctl.database.sources import SourceTree
 from skipctl.features.verify import commands
 from skipctl.features.verify.verdicts import TestToVerify, result_of
@@ -58,10 +59,15 @@ class Plan:
 
 class Planner:
     def __init__(
-        self, database: Database, matcher: Matcher, rules: Sequence[Rule], runner: Runner
+        self,
+        database: Database,
+        settings: VerifySettings,
+        matcher: Matcher,
+        rules: Sequence[Rule],
+        runner: Runner,
     ) -> None:
         self._database = database
-        self._settings = database.config.verify
+        self._settings = settings
         self._base = database.catalog.base
         self._matcher = matcher
         self._rules = dict.fromkeys(rules)
@@ -135,7 +141,9 @@ class Planner:
     def _whole_suite(self, listing: suite.Listing) -> list[str] | None:
         """List the files of a run without the user's arguments. None: they cannot be known."""
         context = self._runner.context
-        plain = replace(suite_context(self._database, ()), environment=context.environment)
+        plain = replace(
+            suite_context(context.base, self._settings, ()), environment=context.environment
+        )
         default = listing
         if plain.pytest_arguments != context.pytest_arguments:
             try:
@@ -256,9 +264,9 @@ class Planner:
         if any(rule.allows_file(p) and selector.matches_path(p, root) for p in self._suite_files):
             return None
         if not selector.path and not rule.files:
-            return "pytest collects no file; set `verify.paths`"
+            return "pytest collects no file; set `suite.paths`"
         if self._sources.holds(rule, selector):
-            return "its file exists, but pytest does not collect it; check `verify.paths`"
+            return "its file exists, but pytest does not collect it; check `suite.paths`"
         return None
 
     @cached_property

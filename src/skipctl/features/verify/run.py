@@ -24,6 +24,7 @@ from skipctl.runners.machine import verifying_machine
 from skipctl.runners.pool import Devices, run_in_parallel, take
 from skipctl.runners.runner import Runner
 from skipctl.runners.supervisor import StoppedError, StopSignal
+from skipctl.support.commits import current_commit
 from skipctl.support.errors import SkipctlError
 
 _UNFINISHED = "the run did not finish"
@@ -51,7 +52,7 @@ class Request:
     budget: float | None = None
     isolate: bool = False
     jobs: int | None = None
-    devices: Sequence[int] | None = None
+    devices: Sequence[Sequence[int]] | None = None
     shard: tuple[int, int] | None = None
     machine_name: str | None = None
     inventory: Path | None = None
@@ -61,14 +62,16 @@ class Verification:
     def __init__(self, database: Database, request: Request) -> None:
         self._database = database
         self._request = request
-        catalog, settings = database.catalog, database.config.verify
+        catalog = database.catalog
+        self._settings = settings = database.config.verify_settings()
         settings.repeat = request.repeat or settings.repeat
         settings.flaky_repeat = request.flaky_repeat or settings.flaky_repeat
         settings.timeout = request.timeout or settings.timeout
         rules = choose_rules(database, request.issues, request.kinds, closed=request.closed)
-        indices = request.devices or ()
-        machine, has_gpu = verifying_machine(catalog, request.choice, settings.env, indices)
-        self._devices = Devices(machine, has_gpu, indices, request.choice.device)
+        groups = request.devices or ()
+        first = groups[0] if groups else ()
+        machine, has_gpu = verifying_machine(catalog, request.choice, settings.env, first)
+        self._devices = Devices(machine, has_gpu, groups, request.choice.device)
         self.matcher = catalog.matcher(machine)
         self._rules = [rule for rule in rules if self.matcher.covers(rule)]
         self._listed = read_inventory(request.inventory, catalog.base) if request.inventory else {}
@@ -78,7 +81,7 @@ class Verification:
         self.is_gpu_broken = False
         self.header = Evidence(
             time=now(),
-            commit=identity.current_commit(database.folder),
+            commit=current_commit(database.folder),
             machine=MachineFacts(name=request.machine_name, **machine.to_json()),
             rules_hash=identity.rules_hash(self._rules),
             shard="{}/{}".format(*request.shard) if request.shard else None,
@@ -121,7 +124,9 @@ class Verification:
         with self.stop.on_signals():
             try:
                 progress.say(f"Finding what the rules hide on {self.matcher.machine.describe()}")
-                planner = Planner(self._database, self.matcher, self._rules, runners[0])
+                planner = Planner(
+                    self._database, self._settings, self.matcher, self._rules, runners[0]
+                )
                 self._plan = planner.plan(list(self._listed.values()))
             except StoppedError:
                 # Nothing was learned, so evidence that a later --resume needs stays as it is.
@@ -137,7 +142,9 @@ class Verification:
             return self._save(self.stop.reason if is_cut_short or self.is_gpu_broken else None)
 
     def _runner(self) -> Runner:
-        context = suite_context(self._database, self._request.pytest_arguments)
+        context = suite_context(
+            self._database.folder.parent, self._settings, self._request.pytest_arguments
+        )
         modes = self.matcher.machine.env
         environment = {**context.environment, **modes}
         for rule in self._rules:  # a workaround that CI exports for the whole job is off too
@@ -160,8 +167,7 @@ class Verification:
     def _run_tests(self, runners: list[Runner], progress: Progress) -> None:
         batches = self._batches(len(runners))
         finished: deque[TestToVerify] = deque()
-        check = self._database.config.verify.health_check
-        health = Health(check, self._devices.is_visible, self._plan.canaries)
+        health = Health(self._settings.health_check, self._devices, self._plan.canaries)
         is_saved = False
 
         def work(runner: Runner) -> None:

@@ -7,6 +7,7 @@ from skipctl.model.outcome import Outcome, Status
 from skipctl.results.evidence import Result, Verdict
 from skipctl.rules.judge import is_known
 from skipctl.rules.rules import Rule
+from skipctl.rules.signatures import headline
 
 
 @dataclass(eq=False)
@@ -41,14 +42,14 @@ class TestToVerify:
         if not self.runs:
             return False
         last = self.runs[-1]
-        if len(self.runs) >= self.repeat or last.status is Status.SKIPPED:
+        if len(self.runs) >= self.repeat or not (last.passed or last.is_failure):
             return True
         if self.has_passed and self.has_failed:
             return True
         # Repeating a plain failure is cheap, and finds flaky tests. These two are not cheap.
         if any(rule.is_flaky_or_intermittent for rule in self.rules):
             return False
-        is_known_crash = last.status is Status.CRASHED and all(
+        is_known_crash = (last.status is Status.CRASHED or last.is_fatal) and all(
             is_known(last, r) for r in self.rules
         )
         return last.status is Status.HUNG or is_known_crash
@@ -67,6 +68,8 @@ class TestToVerify:
         note = self.note
         if not self.is_finished:
             note = "not reached"
+        elif self.runs[-1].status is Status.XFAILED:
+            note = f"xfailed by its own mark: {headline(self.runs[-1].error)}"
         elif self.runs[-1].status is Status.SKIPPED:
             note = self.runs[-1].error.partition("\n")[0]
         return [

@@ -1,0 +1,31 @@
+"""Check that a GPU still works, so that a dead one fails no test."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from skipctl.runners.pool import Devices
+from skipctl.runners.runner import Runner
+
+_RECOVERY_SECONDS = 3
+
+
+def lasting_symptom(
+    runner: Runner,
+    devices: Devices,
+    command: Sequence[str],
+    failing_canary: Callable[[], str | None],
+) -> str | None:
+    """The configured command decides; else a new probe, and a test that should pass."""
+
+    def symptom() -> str | None:
+        if command:
+            return None if runner.command(command).status == 0 else "the health check fails"
+        if not devices.is_visible(runner):
+            return "the runtime no longer opens it"
+        canary = failing_canary()
+        return canary and f"{canary}, which should pass, fails too"
+
+    if symptom() is None:
+        return None
+    time.sleep(_RECOVERY_SECONDS)  # a driver may be resetting the device
+    return symptom()

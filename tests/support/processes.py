@@ -1,0 +1,18 @@
+import sys
+import time
+
+import psutil
+import pytest
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def processes_in(project):
+    return [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(project.root)]
