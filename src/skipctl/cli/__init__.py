@@ -14,6 +14,7 @@ COMMANDS = {
     "list": "List known issues.",
     "explain": "Show the decision for a test, and why.",
     "collect": "Write an inventory of the tests that exist.",
+    "run": "Run the suite with the rules on, through crashes and GPU faults.",
     "verify": "Re-run what the rules hide here, and write the evidence.",
     "prune": "Turn evidence from many machines into edits.",
     "lint": "Check the database, and the impact of a change.",

@@ -6,7 +6,7 @@ from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
 from skipctl.features.triage import summary
-from skipctl.features.triage.checking import CheckRequest, check_results
+from skipctl.features.triage.checking import Check, CheckRequest, check_results
 
 
 @click.command("check")
@@ -48,6 +48,10 @@ def command(
     machine = choice.resolve(catalog)
     check = check_results(catalog, CheckRequest(results, machine, root, inventory, earlier))
     warn(machine.warnings)
+    return print_check(check, output_format)
+
+
+def print_check(check: Check, output_format: str) -> int:
     if output_format == "json":
         print_json(summary.as_json(check))
     elif output_format == "markdown":

@@ -1,0 +1,53 @@
+from typing import Any
+
+import click
+
+from skipctl.cli import handler, options, running_options
+from skipctl.cli.check_command import print_check
+from skipctl.cli.output import warn
+from skipctl.cli.progress import RunProgress
+from skipctl.features.run.running import Request, SuiteRun
+from skipctl.features.triage.checking import CheckRequest, check_results
+
+
+@click.command("run", cls=options.PassesArgumentsOn)
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option(
+    "--files-from",
+    type=options.PATH,
+    metavar="LIST",
+    multiple=True,
+    help="A file with one path on each line.",
+)
+@click.option(
+    "-o", "--output", type=options.PATH, metavar="DIR", required=True, help="For the JUnit XML."
+)
+@options.database_option
+@running_options.timeout
+@running_options.jobs
+@running_options.devices
+@running_options.shard
+@running_options.prestart
+@click.option("--resume", is_flag=True, help="Go on with the run that is in -o DIR.")
+@options.machine_options
+@options.format_option("markdown")
+def command(databases: options.Databases, output_format: str, **fields: Any) -> int:
+    """Run the suite with the rules on, a process for each file, and end as `check` would.
+
+    A crash, a hang or a lost device costs only its own test: the next one starts in a fresh
+    process. Exits 1 on a new or changed failure, and if the run did not finish.
+
+    \b
+    Examples:
+      skipctl run -o results
+      skipctl run test/xpu --devices 0,1 --shard 2/8 -o results -- -k float16
+    """
+    request = Request(**fields)
+    database = databases.load()
+    run = SuiteRun(database, request)
+    warn(run.machine.warnings)
+    with RunProgress() as progress:
+        run.run(progress)
+    check = check_results(database.catalog, CheckRequest([request.output], run.machine))
+    status = print_check(check, output_format)
+    return handler.INTERRUPTED if run.stop.is_interrupted else status

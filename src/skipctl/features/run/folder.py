@@ -1,0 +1,121 @@
+"""The output folder. Each outcome is on disk as it comes in, so a killed run can go on."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from skipctl.model.outcome import Outcome
+from skipctl.model.run_record import RunRecord
+from skipctl.results.junit_writer import junit_xml
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import read_json
+from skipctl.support.text import slug
+from skipctl.support.writing import unwritable, write_atomically
+
+_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path, *, resume: bool) -> None:
+        self.path = path
+        self._manifest = path / "run.json"
+        self._unfinished = path / "unfinished.xml"
+        self._progress = path / ".progress"
+        if path.exists() and not path.is_dir():
+            raise SkipctlError("this is a file; give a folder for the results", path)
+        if self._manifest.exists():
+            if not resume:
+                remedy = "give an empty folder, or go on with that run by --resume"
+                raise SkipctlError(f"it holds another run; {remedy}", path)
+        elif any(path.rglob("*.xml")):
+            raise SkipctlError("it holds the results of another run; give an empty folder", path)
+
+    @contextlib.contextmanager
+    def open(self, record: RunRecord, identity: Mapping[str, Any]) -> Iterator[None]:
+        """Start a run, or take up the one that is here if `identity` is still the same."""
+        try:
+            self._progress.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+        try:
+            lock = filelock.FileLock(self._progress / "lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise SkipctlError("another run is writing here; wait for it", self.path) from None
+        with lock:
+            self.record = self._earlier_record(identity) if self._manifest.exists() else record
+            manifest = {"version": _VERSION, "record": self.record.to_text(), "identity": identity}
+            write_atomically(self._manifest, json.dumps(manifest, indent=1))
+            self.set_unfinished("it was killed, or is still going on")
+            yield
+        if not self._unfinished.exists():
+            shutil.rmtree(self._progress, ignore_errors=True)
+
+    def _earlier_record(self, identity: Mapping[str, Any]) -> RunRecord:
+        data = read_json(self._manifest)
+        try:
+            record = RunRecord.from_text(data["record"])
+            changes = [key for key, value in identity.items() if data["identity"][key] != value]
+        except (KeyError, TypeError, ValueError):
+            problem = "this does not describe a run; start anew in an empty folder"
+            raise SkipctlError(problem, self._manifest) from None
+        if changes:
+            problem = f"cannot resume, as that run differs in: {', '.join(changes)}"
+            raise SkipctlError(f"{problem}; start anew in an empty folder", self.path)
+        return record
+
+    def set_unfinished(self, reason: str | None) -> None:
+        """While this file is there, `check` knows that tests are missing."""
+        if reason is None:
+            self._unfinished.unlink()
+        else:
+            problem = f"the run did not finish: {reason}; go on with `skipctl run --resume`"
+            write_atomically(self._unfinished, junit_xml("skipctl", [], self.record, problem))
+
+    def _paths(self, file: str) -> tuple[Path, Path]:
+        """Return where a test file's results go, and its progress while it is not finished."""
+        digest = hashlib.sha256(file.encode(errors="replace")).hexdigest()[:8]
+        name = f"{slug(Path(file).stem)}-{digest}"
+        return self.path / f"{name}.xml", self._progress / f"{name}.jsonl"
+
+    def is_finished(self, file: str) -> bool:
+        results, progress = self._paths(file)
+        if progress.exists():
+            return progress.with_suffix(".done").exists()
+        return results.exists()
+
+    def outcomes(self, file: str) -> list[Outcome]:
+        progress = self._paths(file)[1]
+        if not progress.exists():
+            return []
+        # After a kill, the last line may be cut short.
+        *lines, _ = progress.read_text().split("\n")
+        return [Outcome.from_json(json.loads(line)) for line in lines]
+
+    def restart(self, file: str, outcomes: Iterable[Outcome]) -> None:
+        """Make a file unfinished, with only these outcomes."""
+        progress = self._paths(file)[1]
+        progress.with_suffix(".done").unlink(missing_ok=True)
+        write_atomically(progress, _lines(outcomes))
+
+    def append(self, file: str, outcomes: Iterable[Outcome]) -> None:
+        with self._paths(file)[1].open("a") as progress:
+            progress.write(_lines(outcomes))
+
+    def publish(self, file: str, *, is_finished: bool) -> None:
+        results, progress = self._paths(file)
+        if outcomes := self.outcomes(file):
+            write_atomically(results, junit_xml(file, outcomes, self.record))
+        elif progress.exists():
+            results.unlink(missing_ok=True)
+        if is_finished:
+            progress.with_suffix(".done").touch()
+
+
+def _lines(outcomes: Iterable[Outcome]) -> str:
+    return "".join(json.dumps(outcome.to_json()) + "\n" for outcome in outcomes)

@@ -1,0 +1,169 @@
+"""One job: it takes files from the queue and runs them on its GPU, one process at a time."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from skipctl.features.run.folder import RunFolder
+from skipctl.model.junit import WHOLE_FILE
+from skipctl.model.nodeid import stable_id
+from skipctl.model.outcome import Outcome, Status
+from skipctl.runners.health import lasting_symptom
+from skipctl.runners.pool import Devices, take
+from skipctl.runners.process_result import ProcessResult
+from skipctl.runners.runner import PytestProcess, Runner
+
+_FAILURES_BEFORE_A_CANARY = 3
+_FAULTS_WITHOUT_A_PASS = 10
+
+
+@dataclass
+class SharedWork:
+    files: deque[str]
+    named_tests: Mapping[str, Sequence[str]]
+    folder: RunFolder
+    devices: Devices
+    health_check: Sequence[str]
+    prestart: bool
+    on_outcomes: Callable[[Sequence[Outcome]], None]
+    on_file: Callable[[str], None]
+    canaries: dict[str, str] = field(default_factory=dict)
+    """The first and the latest test that passed."""
+
+
+class Job:
+    def __init__(self, runner: Runner, work: SharedWork) -> None:
+        self._runner = runner
+        self._work = work
+        self._next: tuple[str, PytestProcess] | None = None
+        self._since_fault: list[tuple[str, Outcome]] = []
+        """A crash, a hang or a fatal error, and the failures after it, until a test passes."""
+
+    def run(self) -> None:
+        try:
+            while started := self._next or self._start_next():
+                self._next = None
+                self._run_file(*started)
+                self._work.folder.publish(started[0], is_finished=True)
+                self._work.on_file(started[0])
+        finally:
+            if self._next:
+                self._next[1].close()
+
+    def _start(self, file: str) -> PytestProcess:
+        names = self._work.named_tests.get(file, ())
+        return PytestProcess(self._runner, "run", [f"{file}::{n}" for n in names] or [file])
+
+    def _start_next(self) -> tuple[str, PytestProcess] | None:
+        file = take(self._work.files)
+        return None if file is None else (file, self._start(file))
+
+    def _run_file(self, file: str, child: PytestProcess) -> None:
+        folder = self._work.folder
+        earlier = [outcome for outcome in folder.outcomes(file) if outcome.id != file]
+        folder.restart(file, earlier)
+        # A test's further failures have no time of their own.
+        done = [outcome.id for outcome in earlier if outcome.seconds]
+        waiting: list[str] | None = None
+        while True:
+            with child:
+                child.select(done=done)
+                process = self._follow(file, child)
+            ran = [outcome.id for outcome in process.outcomes if outcome.seconds]
+            if process.running:
+                ran.append(process.running)
+                self._record(file, [process.as_failure(process.running)])
+            if waiting is None:
+                self._record(file, _import_failures(file, process))
+                waiting = process.selected or []
+            done += ran
+            waiting = _without(waiting, ran)
+            if process.selected is not None and (failure := process.failure_at_exit(file)):
+                self._record(file, [failure])
+            self._check_health(process)
+            if not waiting or not ran:
+                break
+            child = self._start(file)
+        error = f"it did not run: pytest ended before it\n{process.output}".strip()
+        self._record(file, [Outcome(test, Status.FAILED, error) for test in waiting])
+
+    def _follow(self, file: str, child: PytestProcess) -> ProcessResult:
+        recorded = 0
+
+        def watch(process: ProcessResult) -> None:
+            nonlocal recorded
+            self._record(file, process.outcomes[recorded:])
+            recorded = len(process.outcomes)
+            # Not before this child has imported: two imports at once would only share the CPU.
+            if self._work.prestart and self._next is None and process.selected is not None:
+                self._next = self._start_next()
+
+        return child.wait(watch=watch)
+
+    def _record(self, file: str, outcomes: Sequence[Outcome]) -> None:
+        if not outcomes:
+            return
+        self._work.folder.append(file, outcomes)
+        self._work.on_outcomes(outcomes)
+        for outcome in outcomes:
+            if outcome.passed:
+                self._since_fault.clear()
+                self._work.canaries.setdefault("first", outcome.id)
+                self._work.canaries["latest"] = outcome.id
+            elif _is_fault(outcome) or (self._since_fault and outcome.is_failure):
+                self._since_fault.append((file, outcome))
+
+    def _check_health(self, process: ProcessResult) -> None:
+        work, failures = self._work, self._since_fault
+        is_streak = len(failures) >= _FAILURES_BEFORE_A_CANARY
+        if not failures or (process.is_clean and not is_streak):
+            return
+        # A canary costs an import, so a single fault is not worth one.
+        canaries = list(dict.fromkeys(work.canaries.values())) if is_streak else []
+
+        def failing_canary() -> str | None:
+            outcomes = (self._runner.run_once([test]).outcomes[0] for test in canaries)
+            return next((outcome.id for outcome in outcomes if outcome.is_failure), None)
+
+        symptom = lasting_symptom(self._runner, work.devices, work.health_check, failing_canary)
+        faults = sum(o.is_fatal or o.status is Status.HUNG for _, o in failures)
+        if work.health_check or canaries:
+            if symptom is None:
+                failures.clear()
+        elif faults >= _FAULTS_WITHOUT_A_PASS:
+            symptom = f"{faults} tests hung or lost the device, and none passed"
+        if symptom:
+            self._give_up(symptom)
+
+    def _give_up(self, symptom: str) -> None:
+        """What failed on the broken GPU is untested: --resume runs it again."""
+        (_, culprit), *untested = self._since_fault
+        folder, ids = self._work.folder, {outcome.id for _, outcome in untested} - {culprit.id}
+        for file in {file for file, _ in untested}:
+            folder.restart(file, [o for o in folder.outcomes(file) if o.id not in ids])
+        self._runner.stop.set(f"the GPU stays broken after {culprit.id} ({symptom}); reset it")
+        self._runner.stop.check()
+
+
+def _is_fault(outcome: Outcome) -> bool:
+    return outcome.is_fatal or outcome.status in (Status.CRASHED, Status.HUNG)
+
+
+def _import_failures(file: str, process: ProcessResult) -> list[Outcome]:
+    if process.selected is None:
+        if process.is_clean:
+            return [Outcome(file, Status.FAILED, f"pytest did not collect it\n{process.output}")]
+        return [process.as_failure(file, " on import")]
+    if f"{file}::{WHOLE_FILE}" in process.selected:
+        return []  # a rule expects the failure, and a stand-in test reports it
+    return list(process.import_failures.values())
+
+
+def _without(tests: list[str], ran: list[str]) -> list[str]:
+    left = Counter(map(stable_id, ran))
+    waiting = []
+    for test in tests:
+        left[stable_id(test)] -= 1
+        if left[stable_id(test)] < 0:
+            waiting.append(test)
+    return waiting
