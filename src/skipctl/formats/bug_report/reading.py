@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from skipctl.formats import wording
 from skipctl.formats.bug_report.errors import error_for, errors_in
@@ -38,6 +39,9 @@ class ReportedFailures:
     systems: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     is_intermittent: bool = False
+    # For a test that the report gives machines of its own: `when` mappings, of which any may hold.
+    # An empty list means every machine. Other tests have `platforms` and `systems`.
+    conditions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
 
 def read_report(text: str, table: PlatformTable) -> ReportedFailures:
