@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from skipctl.model.nodeid import Arguments
+from skipctl.model.run_record import RunRecord
 
 NOW_PASSES = "[XPASS(strict)] now passes"
 """Saved JUnit files hold this text, so it never changes."""
@@ -40,6 +41,17 @@ class Status(str, enum.Enum):
         return cls.FAILED
 
 
+class Origin(NamedTuple):
+    """Where a reported test ran, as far as its results file says."""
+
+    session: int = 0
+    """Which of the pytest runs in the file."""
+    worker: str = ""
+    """xdist's name for the process. JUnit XML does not have it."""
+    machine: str | None = None
+    """As JSON: the test's own machine, else that of the run's record."""
+
+
 @dataclass(slots=True)
 class Outcome:
     id: str
@@ -62,6 +74,7 @@ class Outcome:
     is_error_partial: bool = False
     is_class_unknown: bool = False
     arguments: Arguments | None = None
+    origin: Origin = Origin()  # noqa: RUF009 (it is immutable)
 
     @classmethod
     def of_error(cls, test: str, error: str, seconds: float = 0.0) -> Outcome:
@@ -109,4 +122,4 @@ class Unnamed(NamedTuple):
     tests: int
 
 
-Event = Outcome | Problem | Unnamed
+Event = Outcome | Problem | Unnamed | RunRecord

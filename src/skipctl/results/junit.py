@@ -10,7 +10,8 @@ from xml.parsers import expat
 
 from skipctl.model import junit
 from skipctl.model.nodeid import Arguments
-from skipctl.model.outcome import Event, Outcome, Problem, Status
+from skipctl.model.outcome import Event, Origin, Outcome, Problem, Status
+from skipctl.model.run_record import RunRecord
 from skipctl.results.tracebacks import error_in, with_type
 from skipctl.rules.signatures import without_repro
 from skipctl.support import limits
@@ -26,6 +27,7 @@ _EXACT_TYPES = {
     for status in (Status.FAILED, Status.CRASHED, Status.HUNG)
 }
 _RERUNS = {"rerun", "rerunFailure", "rerunError", "flakyFailure", "flakyError"}
+_MACHINE = "skipctl_machine"
 
 
 def read_junit(chunks: Iterable[str], path: Path) -> Iterator[Event]:
@@ -64,6 +66,7 @@ class _Reader:
         self.has_advanced = False
         self._path = path
         self._depth = 0
+        self._origin = Origin()
         self._case: Outcome | None = None
         self._failure: dict[str, str] | None = None
         self._text = ""
@@ -88,13 +91,10 @@ class _Reader:
             raise self.refusal(f"its root is <{tag}>, so it is not JUnit XML")
         if tag == "testcase":
             name, classname = attributes.get("name", ""), attributes.get("classname", "")
-            self._case = Outcome(
-                name, Status.PASSED, classname=classname, file=attributes.get("file")
-            )
+            self._case = Outcome(name, Status.PASSED, classname=classname, origin=self._origin)
+            self._case.file = attributes.get("file")
         elif case is None:
-            if tag in ("failure", "error"):
-                message = attributes.get("message", "")[:200]
-                self.events.append(Problem(f"the suite itself failed: {message}"))
+            self._start_outside_a_case(tag, attributes)
         elif tag in ("failure", "error"):
             self._failure, self._text = attributes, ""
         elif tag == "skipped" and case.status is Status.PASSED:
@@ -104,6 +104,28 @@ class _Reader:
             case.status = Status.RERUN
         elif tag == "property":
             _read_property(case, attributes.get("name", ""), attributes.get("value", ""))
+
+    def _start_outside_a_case(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("failure", "error"):
+            message = attributes.get("message", "")[:200]
+            self.events.append(Problem(f"the suite itself failed: {message}"))
+        elif tag == "testsuite":
+            # pytest writes a suite for each run. Other runners write one for each class.
+            is_a_run = "hostname" in attributes or attributes.get("name") == "pytest"
+            if is_a_run or self._origin.machine:
+                self._origin = Origin(self._origin.session + 1)
+        elif tag == "property" and attributes.get("name") == junit.RUN:
+            self._read_record(attributes.get("value", ""))
+
+    def _read_record(self, text: str) -> None:
+        try:
+            record = RunRecord.from_text(text)
+        except ValueError:
+            damage = f"its {junit.RUN} property is damaged, so the machine that ran it is unknown"
+            self.events.append(Problem(f"{damage}; run the tests again, or remove the property"))
+            return
+        self._origin = self._origin._replace(machine=json.dumps(record.machine))
+        self.events.append(record)
 
     def _characters(self, text: str) -> None:
         self.has_advanced = True
@@ -136,6 +158,8 @@ class _Reader:
 def _read_property(case: Outcome, name: str, value: str) -> None:
     if name == junit.ID and value:
         case.id, case.classname, case.is_from_base = value, None, True
+    elif name == _MACHINE and value:
+        case.origin = case.origin._replace(machine=value)
     elif name == junit.FATAL:
         case.is_fatal = True
     elif name == junit.VICTIM_OF and value:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 
 from skipctl.model.nodeid import split_names, split_path
-from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
+from skipctl.model.outcome import Event, Origin, Outcome, Problem, Status, Unnamed
 from skipctl.results.log_lines import ResultLine, clean, result_line, status_alone
 from skipctl.results.tracebacks import Traceback, with_type
 
@@ -20,21 +20,22 @@ _TOTALS = re.compile(
 )
 _STOPPED = re.compile(r"!+ (.*?) !+|(INTERNALERROR)>.*")
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running ['\"](.*)['\"]")
+_WORKER = re.compile(r"\[(gw\d+)\] ")
 _ERRORS_KEPT_WHOLE = 1000
 _CHARACTERS_OF_LATER_ERRORS = 400
 
 
 def read_log(lines: Iterable[str]) -> Iterator[Event]:
-    session = _Session()
+    session = _Session(0)
     for raw in lines:
         line = clean(raw)
         if "test session starts" in line and _BANNER.fullmatch(line):
             yield from session.close(None)
-            session = _Session(has_begun=True)
+            session = _Session(session.number + 1, has_begun=True)
         elif line[-1:] in ("s", "=", ")") and (totals := _TOTALS.fullmatch(line)):
             counts = re.findall(r"(\d+) ([a-z ]+)", totals[1])
             yield from session.close({word: int(number) for number, word in counts})
-            session = _Session()
+            session = _Session(session.number + 1)
         elif event := session.feed(line):
             yield event
     yield from session.close(None)
@@ -48,7 +49,10 @@ def _heading(test_id: str) -> str:
 
 
 class _Session:
-    def __init__(self, *, has_begun: bool = False) -> None:
+    def __init__(self, number: int, *, has_begun: bool = False) -> None:
+        self.number = number
+        self._workers: dict[str, str] = {}
+        """xdist's worker, by a test's id or the title of its section."""
         self._has_begun = has_begun
         self._part = ""
         self._failures: dict[str, list[str]] = {}
@@ -68,12 +72,17 @@ class _Session:
         if crash := ("crashed while" in line and _WORKER_CRASH.search(line)):
             self._failures[crash[1].replace("\\", "/")] = [crash[0]]
         elif self._section:
+            self._note_worker(self._section[0], line)
             self._section[1].feed(line)
         elif stopped := _STOPPED.fullmatch(line):
             self._problems.append(Problem(f"the run was cut short: {stopped[1] or stopped[2]}"))
         elif self._part in ("", "short test summary info"):
             return self._read_progress(line)
         return None
+
+    def _note_worker(self, test: str, line: str) -> None:
+        if worker := _WORKER.match(line):
+            self._workers.setdefault(test, worker[1])
 
     def _read_rule(self, line: str) -> bool:
         banner, section = _BANNER.fullmatch(line), _SECTION.fullmatch(line)
@@ -108,6 +117,7 @@ class _Session:
             return None
         self._has_begun, self._running = True, None
         if result.status is Status.FAILED:
+            self._note_worker(result.id, line)
             self._failure_lines += bool(self._part)
             messages = self._failures.setdefault(result.id, [])
             if result.message:
@@ -144,7 +154,7 @@ class _Session:
             if re.fullmatch(r"[\w.]*test[\w.]*|\S+\.py", chain, re.IGNORECASE):
                 names = chain if chain.endswith(".py") else chain.replace(".", "::")
                 test_id = names + bracket + params
-                yield from (Outcome.of_error(test_id, error) for error in errors)
+                yield from (self._failure(test_id, heading, error) for error in errors)
         yield from dict.fromkeys(self._problems)
         if totals is not None:
             yield from self._check_totals(totals)
@@ -166,10 +176,14 @@ class _Session:
         own = min(len(sections), 1) if sharing[heading] else len(sections)
         errors = [sections.popleft() for _ in range(own)]
         for error in dict.fromkeys(errors or messages or [""]):
-            outcome = Outcome(test_id, Status.of_error(error), error)
+            outcome = self._failure(test_id, heading, error)
             if not errors and outcome.status is Status.FAILED:  # the summary cuts long messages
                 outcome.is_error_partial = not error or error.endswith("...")
             yield outcome
+
+    def _failure(self, test_id: str, heading: str, error: str) -> Outcome:
+        worker = self._workers.get(test_id) or self._workers.get(heading, "")
+        return Outcome(test_id, Status.of_error(error), error, origin=Origin(self.number, worker))
 
     def _check_totals(self, totals: dict[str, int]) -> Iterator[Event]:
         failed = sum(totals.get(word, 0) for word in ("failed", "error", "errors"))

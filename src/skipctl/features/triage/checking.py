@@ -103,7 +103,7 @@ class Check:
             elif isinstance(event, Unnamed):
                 self.total += event.tests
                 self.unnamed += event.tests
-            else:
+            elif isinstance(event, Outcome):
                 self.total += 1
                 self._sort(event, seen_under_a_rule)
 

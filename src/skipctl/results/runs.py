@@ -1,0 +1,71 @@
+"""A source's events, with the culprits and victims of fatal errors marked."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from skipctl.model.outcome import Event, Outcome, Status
+from skipctl.results.names import id_from_dotted
+from skipctl.results.sources import Source
+from skipctl.rules.fatal import is_fatal
+
+# What the libraries on top of a runtime raise once the device is gone.
+_GPU_ERROR = re.compile(
+    r"(?i:\b(?:cuda|hip|nccl|cudnn|cufft|miopen|sycl|xpu)(?: \w+)? ?(?:error|fail|out of memory))"
+    r"|(?:CU|HIP|ROC)[A-Z]+_STATUS_|(?:UR|ZE)_RESULT_ERROR_|AcceleratorError|Native API failed"
+)
+
+
+def read_run(source: Source, fatal_errors: Sequence[str] = ()) -> Iterator[Event]:
+    """Yield a run's `RunRecord`, if it has one, before its outcomes.
+
+    A run with a record names its culprits and victims itself. In any other they are inferred.
+    """
+    culprits = _Culprits(fatal_errors)
+    for event in source.events():
+        if not isinstance(event, Outcome) or not event.is_failure:
+            yield event
+        elif not culprits.is_planned_exit(event):
+            culprits.mark(event)
+            yield event
+
+
+class _Culprits:
+    def __init__(self, fatal_errors: Sequence[str]) -> None:
+        self._fatal_errors = fatal_errors
+        self._by_process: dict[tuple[int, str], Outcome] = {}
+        self._failed_on_the_gpu: set[tuple[int, str | None, str]] = set()
+
+    def is_planned_exit(self, failure: Outcome) -> bool:
+        """A suite's hook may end the worker after a GPU error. xdist reports that as a crash."""
+        origin = failure.origin
+        test = origin.session, failure.classname, failure.id
+        if not failure.is_worker_crash or test not in self._failed_on_the_gpu:
+            return False
+        self._by_process.pop((origin.session, origin.worker), None)
+        return True
+
+    def mark(self, failure: Outcome) -> None:
+        origin = failure.origin
+        has_fatal_error = is_fatal(failure.error, self._fatal_errors)
+        is_from_gpu = failure.is_fatal or has_fatal_error or bool(_GPU_ERROR.search(failure.error))
+        if is_from_gpu:
+            self._failed_on_the_gpu.add((origin.session, failure.classname, failure.id))
+        is_recorded = origin.machine is not None or failure.is_fatal or failure.victim_of
+        if is_recorded or failure.status is not Status.FAILED:
+            return
+        process = origin.session, origin.worker
+        culprit = self._by_process.get(process)
+        if culprit is None or (culprit.classname, culprit.id) == (failure.classname, failure.id):
+            if has_fatal_error:
+                failure.is_fatal = True
+                self._by_process[process] = failure
+        # A pass in between proves nothing, since that test may not use the GPU. For the same
+        # reason, a failure with an error of another kind is the test's own.
+        elif is_from_gpu or failure.is_error_partial:
+            failure.victim_of = _reported_name(culprit)
+
+
+def _reported_name(outcome: Outcome) -> str:
+    if outcome.classname is None:
+        return outcome.id
+    return id_from_dotted(outcome.classname, outcome.id)
