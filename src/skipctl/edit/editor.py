@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -115,14 +116,14 @@ class IssueEditor(FileEditor):
                 data["action"] = "skip"
             self._allow(data["action"])
         written = self.data["rules"] = as_list(self.data.get("rules"))
-        settings = [(data, self._settings(data)) for data in written if data.get("tests")]
+        by_settings = {self._settings(old): old for old in reversed(written) if old.get("tests")}
         for data in added:
             own = self._settings(data)
-            if same := next((old for old, other in settings if other == own), None):
+            if same := by_settings.get(own):
                 _add_tests(same, data["tests"])
             else:
                 written.append(data)
-                settings.append((data, own))
+                by_settings[own] = data
 
     def set_action(self, rule: Rule, action: str, error: Sequence[str] = ()) -> None:
         self._allow(action)
@@ -195,9 +196,10 @@ class IssueEditor(FileEditor):
         data: Data = as_list(self.data["rules"])[rule.index]
         return data
 
-    def _settings(self, data: Data) -> object:
+    def _settings(self, data: Data) -> str:
         rule = self.compile(data)
-        return rule.behaviour_hash, rule.filters, rule.when, rule.unless
+        settings = [rule.behaviour_hash, rule.filters, rule.when, rule.unless]
+        return json.dumps(settings, sort_keys=True)
 
     def _exceptions(self, rule: Rule) -> Iterable[tuple[Data, Data, Sequence[str]]]:
         """Yield each entry of `unless` as it is written, with its parsed machines and tests."""
