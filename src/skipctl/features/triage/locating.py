@@ -11,9 +11,10 @@ from skipctl.database.compiled import Catalog
 from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import NodeId, Parts, path_parts, resolve_path, split_names, split_path
 from skipctl.model.outcome import Outcome
-from skipctl.results.names import split_dotted
+from skipctl.results.names import path_of, split_dotted
 from skipctl.rules.patterns import glob_matches
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
+from skipctl.support import limits
 
 
 class Place(NamedTuple):
@@ -37,6 +38,7 @@ class Locator:
         self._start = self._home
         if root is not None:
             self._start = Path(os.path.abspath(root if root.is_dir() else self._home / root))
+        self._starts = [self._start] if root else list(dict.fromkeys([self._start, Path.cwd()]))
         selectors = {parse_file(text) for rule in catalog.rules for text in rule.files}
         for rule in catalog.rules:
             exempt = (text for condition in rule.unless for text in condition.get("tests", ()))
@@ -44,15 +46,27 @@ class Locator:
                 Selector(s.path, is_folder=s.is_folder)
                 for s in map(parse_selector, (*rule.tests, *exempt))
             )
-        self._rule_paths = sorted(
-            (s for s in selectors if s.path), key=lambda s: (-len(s.path), s.path)
-        )
-        self._by_stem: dict[str, list[Parts]] = defaultdict(list)
-        for selector in self._rule_paths:
-            if not selector.is_folder:
-                self._by_stem[selector.path[-1].removesuffix(".py")].append(selector.path)
+        self._folders: list[Parts] = []
+        self._globs: list[Parts] = []
+        self._by_dotted: dict[str, Parts] = {}
+        self._by_ending: dict[tuple[Parts, bool], list[Parts]] = defaultdict(list)
+        for selector in sorted(selectors, key=lambda s: (-len(s.path), s.path)):
+            self._index(selector)
+        self._longer = cache(self._longer_paths)
         self._place = cache(self._find_place)
         self._undotted = cache(self._undo_dots)
+
+    def _index(self, selector: Selector) -> None:
+        path = selector.path
+        if selector.is_folder:
+            self._folders.append(path)
+        elif selector.has_wildcard:
+            self._globs.append(path)
+            return
+        elif path:
+            self._by_dotted.setdefault(".".join(path).removesuffix(".py"), path)
+        for size in range(1, len(path)):
+            self._by_ending[path[-size:], selector.is_folder].append(path)
 
     def locate(self, outcome: Outcome) -> Located:
         if outcome.classname is None:
@@ -74,47 +88,76 @@ class Locator:
             return Place("", (), False)
         if is_from_base:
             return Place(path, resolve_path(path, self._base), True)
-        starts = [self._start] if self._root else [self._start, Path.cwd()]
-        start = next((folder for folder in starts if os.path.isfile(folder / path)), None)
+        start = next((folder for folder in self._starts if os.path.isfile(folder / path)), None)
         shown = path
         if self._root and not os.path.isabs(path):
             shown = os.path.normpath(self._root / path)
         parts = resolve_path(path, path_parts(str(start or self._start)))
         return Place(shown.replace("\\", "/"), parts, start is not None or os.path.isabs(path))
 
+    def possible_roots(self, path: str, results: Path) -> list[Path]:
+        """Return the folders that a reported path may start from, one for each file of its name."""
+        if self._root:
+            return self._starts
+        beside = [f for f in results.absolute().parents if f.is_relative_to(self._home)]
+        found = [folder for folder in (*self._starts, *beside) if os.path.isfile(folder / path)]
+        return list({(folder / path).resolve(): folder for folder in found}.values())
+
     def _undo_dots(self, classname: str, file: str | None) -> tuple[str, Parts]:
         """Dots join folders, the file and its classes alike. Known paths say which are which."""
         words = classname.split(".")
         hinted = [path_parts(file)] if file and file.endswith(".py") else []
-        for end in range(len(words), 0, -1):
-            dotted = ".".join(words[:end])
-            for path in (*hinted, *self._by_stem.get(words[end - 1], ())):
-                known = ".".join(path).removesuffix(".py")
-                if f".{dotted}".endswith(f".{known}"):
-                    above = dotted[: len(dotted) - len(known)].replace(".", "/")
-                    return above + "/".join(path), tuple(words[end:])
-            if os.path.isfile(self._start.joinpath(*words[: end - 1], f"{words[end - 1]}.py")):
-                return "/".join(words[:end]) + ".py", tuple(words[end:])
+        if len(words) <= limits.NESTING:
+            known = {".".join(path).removesuffix(".py"): path for path in hinted}
+            on_disk: dict[int, Parts] = {}
+            for start in reversed(self._starts):
+                on_disk.update(_files_named(start, words, 0))
+            for end in range(len(words), 0, -1):
+                for paths in (known, self._by_dotted):
+                    for first in range(end):
+                        if path := paths.get(".".join(words[first:end])):
+                            return "/".join((*words[:first], *path)), tuple(words[end:])
+                if end in on_disk:
+                    return "/".join(on_disk[end]), tuple(words[end:])
         modules, classes = split_dotted(classname)
         # PyTorch's runner gives the class alone, and the file apart.
         if hinted and (not modules or hinted[0][-1] == f"{modules[-1]}.py"):
             return "/".join(hinted[0]), tuple(classes)
-        return "/".join(modules) + ".py" if modules else "", tuple(classes)
+        return path_of(modules), tuple(classes)
 
     def completions(self, located: Located) -> Iterator[NodeId]:
         """Yield the test as it would be in each longer path of the rules that its own may be."""
-        if located.place.is_certain:
-            return
-        test, given = located.test, path_parts(located.place.shown)
-        for selector in self._rule_paths:
-            path = selector.path
-            if selector.is_folder:
-                sizes = range(1, min(len(path), len(given)))
-                longer = [(*path, *given[n:]) for n in sizes if path[-n:] == given[:n]]
-                if len(given) < 2 and not self._root:  # a bare file name may be in any folder
-                    longer = [(*path, *given)]
-            else:
-                fits = len(path) > len(given) and all(map(glob_matches, path[::-1], given[::-1]))
-                longer = [(*path[: len(path) - len(given)], *given)] if fits else []
-            for parts in longer:
+        if not located.place.is_certain:
+            test = located.test
+            for parts in self._longer(path_parts(located.place.shown)):
                 yield NodeId((*self._base, *parts), test.names, test.params, test.arguments)
+
+    def _longer_paths(self, given: Parts) -> list[Parts]:
+        if given:
+            files = list(self._by_ending.get((given, False), ()))
+        else:
+            files = list(self._by_dotted.values())
+        for path in self._globs:
+            if len(path) > len(given) and all(map(glob_matches, path[::-1], given[::-1])):
+                files.append((*path[: len(path) - len(given)], *given))
+        if len(given) < 2 and not self._root:  # a bare file name may be in any folder
+            return [*files, *((*folder, *given) for folder in self._folders)]
+        for size in range(1, len(given)):
+            folders = self._by_ending.get((given[:size], True), ())
+            files += [(*folder, *given[size:]) for folder in folders]
+        return files
+
+
+def _files_named(folder: Path, words: list[str], first: int) -> Iterator[tuple[int, Parts]]:
+    """Yield each file below a folder that the words spell, after the number of words it takes."""
+    for end in range(first + 1, len(words) + 1):
+        if not words[end - 1]:
+            continue
+        name = ".".join(words[first:end])
+        if os.path.isdir(folder / name):
+            for used, path in _files_named(folder / name, words, end):
+                yield used, (name, *path)
+        if os.path.isfile(folder / f"{name}.py"):
+            yield end, (f"{name}.py",)
+        elif "." in name and os.path.isfile(folder / name):
+            yield end, (name,)
