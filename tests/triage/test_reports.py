@@ -4,6 +4,7 @@ import pytest
 
 from skipctl.features.triage.proposing import fold_dtypes, rules_for
 from skipctl.formats.bug_report.reading import read_report
+from skipctl.formats.pytorch_disabled import selectors_for
 from tests.support.memory import TABLE, machine
 from tests.support.project import shared_data
 
@@ -144,3 +145,37 @@ def test_real_reports(project, number):
             (found.systems or ["linux"])[0],
         ]
         assert set(project.actions(expected["tests"], *where)) == {expected["action"]}
+
+
+@pytest.mark.parametrize(
+    ("platforms", "conditions"),
+    [
+        ("Platforms: xpu", [{"platform": "xpu"}]),
+        ("**Platforms:** rocm, win", [{"os": "windows"}, {"platform": "rocm"}]),
+        ("Platforms: inductor, <fill in>", [{"env": {"PYTORCH_TEST_WITH_INDUCTOR": "1"}}]),
+        ("Platforms: B580", [{"platform": "bmg"}]),
+        ("Platforms:", []),
+        ("Platforms: <fill in>", None),
+        ("", None),
+    ],
+)
+def test_a_disabled_test_is_read_as_the_bot_reads_it(platforms, conditions):
+    text = (
+        f"DISABLED test_x (jit.test_a.TestA)\n\n{platforms}\n\n```\nRuntimeError: bad kernel\n```"
+    )
+    found, (rule,) = reading(text)
+    assert rule["tests"] == selectors_for("TestA", "test_x")
+    assert "bad kernel" in rule["error"]
+    assert [found.conditions.get(test) for test in rule["tests"]] == [conditions] * 2
+
+
+def test_each_of_multiple_disabled_tests_has_its_own_machines():
+    lines = ["a_cpu (__main__.T): rocm", "b_cpu (__main__.T):", "a_cpu (m.T): win", "c_cpu (m.U)"]
+    listing = "".join(f"test_{line}\n" for line in lines)
+    found, _ = reading(f"DISABLED MULTIPLE x\n\nPlatforms: mac\n\n```\n{listing}```")
+    assert found.conditions == {
+        "T*::test_a_cpu": [{"platform": "rocm"}, {"os": "windows"}],
+        "T*::test_b_cpu": [],
+        "U*::test_c_cpu": [{"os": "macos"}],
+    }
+    assert [failure.id for failure in found.failures] == list(found.conditions)

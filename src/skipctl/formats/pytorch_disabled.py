@@ -16,7 +16,7 @@ from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import parse_json, read_text
 
-_PLACES = {
+PLACES = {
     "linux": place_of(os="linux"),
     **dict.fromkeys(("mac", "macos"), place_of(os="macos")),
     **dict.fromkeys(("win", "windows"), place_of(os="windows")),
@@ -66,8 +66,8 @@ def read(path: Path) -> ImportedEntries:
             message = f"{key!r} matches nothing; write `test_name (module.Class)`"
             imported.leave_out(NEVER_APPLIES, path, line, message)
             continue
-        places = [_PLACES[word] for word in words if word in _PLACES]
-        if unknown := [word for word in words if word not in _PLACES]:
+        places = [PLACES[word] for word in words if word in PLACES]
+        if unknown := [word for word in words if word not in PLACES]:
             effect = "" if places else ", so the test is disabled everywhere"
             imported.remark(path, line, f"PyTorch drops the unknown platforms {unknown}{effect}")
         title = f"Disabled upstream: {found[2]}.{found[1]}"

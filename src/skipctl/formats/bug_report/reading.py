@@ -1,10 +1,11 @@
 """Read a pasted bug report: which tests fail, how, and where."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skipctl.formats import wording
+from skipctl.formats.bug_report.disabled import DisabledTest, disabled_tests
 from skipctl.formats.bug_report.errors import error_for, errors_in
 from skipctl.formats.bug_report.failures import failing_tests
 from skipctl.formats.bug_report.machines import platforms_in, systems_in
@@ -13,6 +14,7 @@ from skipctl.formats.bug_report.prose import Report, failing_clauses
 from skipctl.formats.github_issues import clean_title
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.links import find_links, without_links
+from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Outcome, Status
 from skipctl.results.logs import FATAL
 from skipctl.rules.selectors import parse_selector
@@ -51,7 +53,7 @@ def read_report(text: str, table: PlatformTable) -> ReportedFailures:
     errors, tests = errors_in(report), failing_tests(report)
     first_line = min((test.line for test in tests if test.line), default=0)
     prose = "\n".join(line.text for line in report.lines if not (line.is_code or line.is_dump))
-    return ReportedFailures(
+    reported = ReportedFailures(
         title=clean_title(report.title),
         failures=[_failure(test, error_for(test, errors, first_line), status) for test in tests],
         platforms=platforms_in(report, table),
@@ -59,6 +61,28 @@ def read_report(text: str, table: PlatformTable) -> ReportedFailures:
         links=[link for link in find_links(prose) if not _ATTACHMENT.search(link)],
         is_intermittent=bool(wording.INTERMITTENT.search(said) or _FAILS_AT_TIMES.search(said)),
     )
+    if disabled := disabled_tests(report, table):
+        _keep_disabled(reported, disabled, status)
+    return reported
+
+
+def _keep_disabled(reported: ReportedFailures, tests: list[DisabledTest], said: Status) -> None:
+    """The bot's own syntax says which tests, and where. The rest only says how they fail."""
+    by_method = {NodeId.parse(failure.id).names[-1:]: failure for failure in reported.failures}
+    failures: dict[str, Outcome] = {}
+    for test in tests:
+        failure = by_method.get((test.method,)) or Outcome(test.method, said)
+        for selector in test.selectors:
+            earlier = reported.conditions.get(selector)
+            failures[selector] = replace(failure, id=selector, is_class_unknown=False)
+            if test.conditions is None or earlier == []:
+                continue
+            if earlier and test.conditions:  # it is listed twice
+                added = [condition for condition in test.conditions if condition not in earlier]
+                reported.conditions[selector] = [*earlier, *added]
+            else:
+                reported.conditions[selector] = test.conditions
+    reported.failures = list(failures.values())
 
 
 def _status_said(words: str) -> Status:
