@@ -4,42 +4,79 @@ import datetime
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 REDACTED = "[redacted]"
 _SECRET_NAME = re.compile(
-    r"token(?!iz|s\b)|secret|passw|passphrase|credential|cookie|auth(?!or\b)|bearer"
-    r"|(?:api|access|private|license|ssh)[-_]?key|(?<![a-z])(?:key|pwd|pass|pat|dsn)(?![a-z])",
+    r"token(?!iz|s\b)|secret|passw|passphrase|passcode|credential|cookie|auth(?!ors?\b)|bearer"
+    r"|webhook|(?:api|access|private|license|ssh)[-_]?key|(?:key|pwd|(?<!by)pass)(?![a-z])"
+    r"|(?<![a-z])(?:pat|pw|dsn|jwt|otp|sas|sig|signature|creds?)(?![a-z])",
     re.IGNORECASE,
 )
-# A password in an address, a secret in a query or a header, and tokens with a well-known prefix.
+# A password in an address, a header's scheme, a private key, and tokens with a well-known prefix.
 _SECRET_VALUE = re.compile(
-    r"://[^/\s]*@|(?i:token|secret|password|key|sig|authorization)[=:]|(?i:\bbearer )"
-    r"|\b(?:gh[opsur]_|github_pat_|glpat-|hf_|sk-|xox[abp]-|AKIA|eyJ)[A-Za-z0-9_-]{16}"
+    r"://[^/\s]*@|://[^/\s:]*:(?!\d+/)\S{1,200}@|(?i:\bbearer )|PRIVATE KEY-----"
+    r"|(?<![A-Za-z0-9])(?:gh[opsur]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{16})|sk-|xox[abprs]-"
+    r"|pypi-|A[KS]IA|AIza|ATATT|eyJ)[A-Za-z0-9_-]{16}"
 )
+# The names within a value: `a=1`, a header's `A: 1`, JSON's `"a": 1` and a command's `--a 1`.
+_INNER_NAME = re.compile(r"""(?<![\w-])(?:[\w-]+(?=["']?\s?(?:=|:(?!:)))|--[\w-]+(?=\s))""")
+_PLAIN_NAME = re.compile(r"[\w.-]+")
+_SWITCHES = ("", "0", "1", "true", "false", "on", "off", "yes", "no")
+_SHORTEST_SECRET = 8
 
 
-def without_secret(name: str, value: str) -> str:
-    return REDACTED if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) else value
+def _secrets_in_environment() -> list[str]:
+    """A shell may have put one of these into an option with a harmless name."""
+    return [
+        value
+        for name, value in os.environ.items()
+        if len(value) >= _SHORTEST_SECRET
+        and name not in ("PWD", "OLDPWD")
+        and not name.startswith("GIT_AUTHOR_")
+        and _SECRET_NAME.search(name)
+    ]
 
 
-def without_secrets(arguments: Iterable[str]) -> list[str]:
-    """Redact `--name=value`, `--name value` and `NAME=value` where they look like a secret."""
-    kept, option = [], ""
-    for argument in arguments:
+class Redactor:
+    """Replaces each value that looks like a secret, by its name or by its text."""
+
+    def __init__(self) -> None:
+        self._known = _secrets_in_environment()
+
+    def _holds_secret(self, text: str) -> bool:
+        if _SECRET_VALUE.search(text) or any(secret in text for secret in self._known):
+            return True
+        return any(_SECRET_NAME.search(name) for name in _INNER_NAME.findall(text))
+
+    def value(self, name: str, value: str) -> str:
+        if value.lower() in _SWITCHES:
+            return value
+        return REDACTED if _SECRET_NAME.search(name) or self._holds_secret(value) else value
+
+    def arguments(self, arguments: Iterable[str]) -> list[str]:
+        """Redact `--name=value`, `--name value` and `NAME=value`."""
+        kept, option = [], ""
+        for argument in arguments:
+            kept.append(self._argument(argument, option))
+            option = argument if argument.startswith("-") and "=" not in argument else ""
+        return kept
+
+    def _argument(self, argument: str, option_before: str) -> str:
+        if not argument.startswith("--") and _SECRET_NAME.search(option_before):
+            return self.value(option_before, argument)
         name, equals, value = argument.partition("=")
-        is_option = argument.startswith("-")
-        if option and not argument.startswith("--") and _SECRET_NAME.search(option):
-            kept.append(REDACTED)
-        elif equals and not _SECRET_VALUE.search(name):
-            inner_name = value.partition("=")[0] if "=" in value else ""
-            kept.append(f"{name}={without_secret(f'{name} {inner_name}', value)}")
-        else:
-            kept.append(without_secret("", argument))
-        option = argument if is_option and not equals else ""
-    return kept
+        if not equals or not _PLAIN_NAME.fullmatch(name) or self._holds_secret(name):
+            return self.value("", argument)
+        if any(secret in argument and secret not in value for secret in self._known):
+            return REDACTED  # the `=` is part of the secret
+        return f"{name}={self.value(name, value)}"
+
+    def machine(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        variables = facts.get("env") or {}
+        return {**facts, "env": {name: self.value(name, text) for name, text in variables.items()}}
 
 
 def _now() -> str:
@@ -60,9 +97,9 @@ class RunRecord:
     def to_text(self) -> str:
         """Return the JSON that is stored. No secret gets into it."""
         data = asdict(self)
-        variables = self.machine.get("env") or {}
-        data["machine"]["env"] = {n: without_secret(n, v) for n, v in variables.items()}
-        data["options"] = without_secrets(self.options)
+        redactor = Redactor()
+        data["machine"] = redactor.machine(self.machine)
+        data["options"] = redactor.arguments(self.options)
         return json.dumps(data)
 
     @classmethod

@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("platform", "store", "NAME", "use this platform instead of detecting it"),
         ("os", "store", "NAME", "use this system: linux, windows or macos"),
         ("device", "store", "BACKEND[:INDEX]", "choose among several GPUs, as in xpu:1"),
+        ("target", "store", "NAME", "record in JUnit XML that this machine is that target"),
     ):
         text += f" (or set SKIPCTL_{name.upper()})"
         group.addoption(f"--skipctl-{name}", action=action, metavar=metavar, help=text)

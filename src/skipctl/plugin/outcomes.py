@@ -27,7 +27,11 @@ class Outcomes:
         self._machine_note: dict[str, Any] | None = None
         if hasattr(config, "workerinput"):
             machine = matcher.machine
-            self._machine_note = {"machine": machine.describe(), "warnings": list(machine.warnings)}
+            self._machine_note = {
+                "machine": machine.describe(),
+                "facts": machine.to_json(),
+                "warnings": list(machine.warnings),
+            }
         self._rules_seen: set[Rule] = set()
         self._skip_notes: dict[Decision, dict[str, Any]] = {}
         self._is_in_call = False

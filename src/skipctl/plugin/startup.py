@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
 from skipctl.plugin.collection import Collection
-from skipctl.plugin.junit import JunitProperties
+from skipctl.plugin.junit import JunitProperties, writes_junit
 from skipctl.plugin.outcomes import Outcomes
+from skipctl.plugin.recording import Recording, named_target, whole_machine
 from skipctl.plugin.summary import Summary
 from skipctl.plugin.workarounds import Workarounds
 from skipctl.pytest_io import handover
@@ -73,6 +75,10 @@ class Startup:
         self._machines: dict[tuple[tuple[str, str], ...], Machine] = {}
         self._summary = Summary(self._catalog)
         config.pluginmanager.register(self._summary, "skipctl-summary")
+        self._recording: Recording | None = None
+        self._target = named_target(config)
+        if self._target:
+            self._catalog.target(self._target)  # an unknown name stops the run
 
     def _machine(self, extra_environment: Mapping[str, str]) -> Machine:
         if facts := self._config.stash.get(handover.MACHINE, None):
@@ -82,11 +88,26 @@ class Startup:
             environ = {**os.environ, **extra_environment}
             with _as_usage_error():
                 overrides = self._overrides.with_environment(environ)
-                self._machines[key] = self._catalog.this_machine(overrides, environ)
+                self._machines[key] = self._detect(overrides, environ)
         return self._machines[key]
+
+    def _detect(self, overrides: Overrides, environ: Mapping[str, str]) -> Machine:
+        if not writes_junit(self._config):
+            return self._catalog.this_machine(overrides, environ)
+        machine = whole_machine(self._catalog, overrides, environ)
+        if self._target and machine.satisfies(self._catalog.target(self._target)) is False:
+            warning = (
+                f"this machine is not what the target {self._target} declares; "
+                "compare `skipctl detect` with skipctl.yaml"
+            )
+            return replace(machine, warnings=(*machine.warnings, warning))
+        return machine
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if writes_junit(self._config) and not self._is_worker:
+            self._recording = Recording(self._config, self._catalog, self._any_machine)
+            self._config.pluginmanager.register(self._recording, "skipctl-recording")
         # Not earlier: a conftest.py may choose the worker's GPU in its pytest_configure.
         if self._config.pluginmanager.has_plugin("dsession"):
             return
@@ -108,9 +129,14 @@ class Startup:
         # Each hook costs every test a little, so these two are there only when needed.
         if any(rule.env for rule in self._catalog.rules):
             plugins.register(Workarounds(), "skipctl-workarounds")
-        if self._config.getoption("xmlpath", None) or handover.MACHINE in self._config.stash:
+        if writes_junit(self._config) or handover.MACHINE in self._config.stash:
             plugins.register(JunitProperties(self._catalog.base), "skipctl-junit")
         self._summary.machine = machine
+
+    def _any_machine(self) -> Machine:
+        """A controller whose workers are all on other hosts knows of none."""
+        known = self._summary.machine or next(iter(self._machines.values()), None)
+        return known or Machine(self._catalog.table)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
@@ -118,6 +144,9 @@ class Startup:
         peers = None  # another host's machine cannot be known from here
         if len(local) == len(specs):
             peers = [machine.to_json() for machine in self._machines.values()]
+        if self._recording:
+            facts = [machine.to_json() for machine in local]
+            self._recording.expects_several_machines = any(each != facts[0] for each in facts)
         folders = [str(database.folder) for database in self._catalog.databases]
         self._shared = {"folders": folders, "peers": peers}
 

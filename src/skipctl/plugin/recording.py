@@ -1,0 +1,91 @@
+"""Record in JUnit XML where its results came from."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from skipctl.database.compiled import Catalog
+from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.resolve import Overrides, this_machine
+from skipctl.model import junit
+from skipctl.model.run_record import Redactor, RunRecord
+from skipctl.pytest_io.options import effective_arguments
+from skipctl.support.commits import current_commit
+from skipctl.support.errors import SkipctlError
+
+
+def named_target(config: pytest.Config) -> str | None:
+    return config.option.skipctl_target or os.getenv("SKIPCTL_TARGET", "").strip() or None
+
+
+def whole_machine(catalog: Catalog, overrides: Overrides, environ: Mapping[str, str]) -> Machine:
+    """Detect every fact, since rules that are written from these results may ask for any."""
+    asked = {key: set[str]() for key in FACTS} | catalog.required_facts()
+    for target in catalog.targets.values():
+        asked["packages"].update(target.packages)
+        asked["env"].update(target.env)
+    try:
+        return this_machine(catalog.table, catalog.tags, overrides, asked, environ)
+    except SkipctlError as error:
+        # A probe that no rule needs must not stop the run.
+        needed = catalog.required_facts()
+        asked = {k: names for k, names in asked.items() if k in needed or not FACTS[k].needs_gpu}
+        machine = this_machine(catalog.table, catalog.tags, overrides, asked, environ)
+        warning = f"JUnit XML does not record the GPU: {error}"
+        return replace(machine, warnings=(*machine.warnings, warning))
+
+
+def _facts(machine: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in machine.items() if key != "sources"}
+
+
+class Recording:
+    """In the process that writes the XML. An xdist worker's first report brings its machine."""
+
+    def __init__(
+        self, config: pytest.Config, catalog: Catalog, own_machine: Callable[[], Machine]
+    ) -> None:
+        self.expects_several_machines = False
+        self._config = config
+        self._catalog = catalog
+        self._own_machine = own_machine
+        commit = current_commit(catalog.databases[0].folder)
+        self._record = RunRecord({}, effective_arguments(config), commit=commit)
+        self._machines: list[dict[str, Any]] = []
+        self._property_of_worker: dict[object, tuple[str, str]] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if worker := getattr(report, "skipctl_worker", None):
+            machine = worker["facts"]
+            self._machines.append(machine)
+            if self.expects_several_machines or _facts(machine) != _facts(self._machines[0]):
+                text = json.dumps(Redactor().machine(machine))
+                self._property_of_worker[report.node] = (junit.MACHINE, text)
+        if self._property_of_worker:
+            own = self._property_of_worker.get(getattr(report, "node", None))
+            if own and own not in report.user_properties:
+                report.user_properties.append(own)
+
+    def _satisfied_target(self, facts: Mapping[str, Any]) -> str | None:
+        machine = Machine.from_json(facts, self._catalog.table)
+        names = [name for name, other in self._catalog.targets.items() if machine.satisfies(other)]
+        return names[0] if len(names) == 1 else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        machines = self._machines or [self._own_machine().to_json()]
+        targets = set(map(self._satisfied_target, machines))
+        self._record.machine = machines[0]
+        self._record.target = named_target(self._config)
+        if self._record.target is None and len(targets) == 1:
+            self._record.target = targets.pop()
+        # pytest's writer, and PyTorch's subclass of it.
+        for plugin in self._config.pluginmanager.get_plugins():
+            if hasattr(type(plugin), "add_global_property"):
+                writer: Any = plugin
+                writer.add_global_property(junit.RUN, self._record.to_text())
