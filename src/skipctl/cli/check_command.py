@@ -36,8 +36,9 @@ def command(
     """Sort JUnit XML, pytest logs or accuracy CSVs (files, folders, or - for stdin) into new,
     known, changed and now passing.
 
-    Exits 1 on a new, changed or ambiguous failure, a test that vanished, and a run that was cut
-    short or holds no tests.
+    Each file is judged for the machine that it records, else for this one; the machine options
+    replace either. Exits 1 on a new, changed or ambiguous failure, a test that vanished or that a
+    fatal error left untested, and a run that was cut short or holds no tests.
 
     \b
     Examples:
@@ -45,9 +46,8 @@ def command(
       pytest -v | skipctl check - --root test/xpu --format markdown
     """
     catalog = databases.catalog()
-    machine = choice.resolve(catalog)
-    check = check_results(catalog, CheckRequest(results, machine, root, inventory, earlier))
-    warn(machine.warnings)
+    check = check_results(catalog, CheckRequest(results, choice, root, inventory, earlier))
+    warn(check.warnings)
     return print_check(check, output_format)
 
 

@@ -62,10 +62,11 @@ class _Culprits:
         # A pass in between proves nothing, since that test may not use the GPU. For the same
         # reason, a failure with an error of another kind is the test's own.
         elif is_from_gpu or failure.is_error_partial:
-            failure.victim_of = _reported_name(culprit)
+            failure.victim_of = reported_name(culprit)
 
 
-def _reported_name(outcome: Outcome) -> str:
+def reported_name(outcome: Outcome) -> str:
+    """Return what `victim_of` calls a test."""
     if outcome.classname is None:
         return outcome.id
     return id_from_dotted(outcome.classname, outcome.id)

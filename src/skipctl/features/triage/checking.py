@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
 from skipctl.features.triage.locating import Located, Locator
+from skipctl.features.triage.run_machines import RunMachines
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
+from skipctl.model.run_record import RunRecord
+from skipctl.results.runs import read_run, reported_name
 from skipctl.results.sources import open_source, result_files
 from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
@@ -64,8 +68,23 @@ def _may_be_in(test_id: str, file: str) -> bool:
 
 
 @dataclass
+class _FileState:
+    """What the earlier outcomes of a results file mean for the later ones."""
+
+    seen_under_a_rule: set[str] = field(default_factory=set)
+    skipped_by_a_rule: set[tuple[int, str]] = field(default_factory=set)
+    """With the number of the session."""
+    culprits: dict[str, str] = field(default_factory=dict)
+    """Their ids, by the names that their victims give them."""
+    damaged_machines: set[str | None] = field(default_factory=set)
+    is_retry: bool = False
+    """PyTorch's run_test.py ran a test that had failed again, alone."""
+
+
+@dataclass
 class Check:
     matcher: Matcher
+    """For the machine of the outcome in hand."""
     locator: Locator
     expected: Expected | None = None
     inventory: Inventory = field(default_factory=dict)
@@ -74,6 +93,14 @@ class Check:
     problems: list[str] = field(default_factory=list)
     total: int = 0
     unnamed: int = 0
+    machines: RunMachines | None = None
+    """Without it, `matcher` judges every file."""
+    fatal_errors: Sequence[str] = ()
+    cascades: dict[str, dict[str, None]] = field(default_factory=dict)
+    """Each culprit's victims, in order."""
+    _passed_on_retry: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
+    _failed_on: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
+    """Both hold the recorded machines of a test."""
     _errors: dict[str, str] = field(default_factory=dict)
 
     def read(self, paths: Iterable[Path]) -> None:
@@ -82,11 +109,15 @@ class Check:
             with open_source(path) as source:
                 if is_found and source.kind == "junit" and "<testsuite" not in source.head:
                     continue
-                self.take(source.events(), display_path(path))
+                self.take(read_run(source, self.fatal_errors), display_path(path))
             # A folder holds other text too; but an empty file is what a crash leaves.
             is_results = not is_found or source.kind != "text" or path.suffix.lower() == ".xml"
             if is_results and before == (self.total, len(self.problems)):
                 self.problems.append(f"{display_path(path)}: it holds no tests")
+        # Each attempt has its own file, and their names are in no order.
+        for test, machines in self._passed_on_retry.items():
+            if self._failed_on[test] <= machines:
+                self.tests.pop(test, None)
         if not self.total and not self.problems:
             self.problems.append("the results hold no tests")
         if self.expected and self.unnamed:
@@ -96,26 +127,64 @@ class Check:
             )
 
     def take(self, events: Iterable[Event], name: str) -> None:
-        seen_under_a_rule: set[str] = set()
+        state = _FileState()
         for event in events:
             if isinstance(event, Problem):
                 self.problems.append(f"{name}: {event.text}")
             elif isinstance(event, Unnamed):
                 self.total += event.tests
                 self.unnamed += event.tests
-            elif isinstance(event, Outcome):
+            elif isinstance(event, RunRecord):
+                state.is_retry = any(option.startswith("--rs=") for option in event.options)
+            else:
                 self.total += 1
-                self._sort(event, seen_under_a_rule)
+                self._choose_machine(event.origin.machine, state, name)
+                self._sort(event, state)
 
-    def _sort(self, outcome: Outcome, seen: set[str]) -> None:
+    def _choose_machine(self, recorded: str | None, state: _FileState, name: str) -> None:
+        if self.machines is None:
+            return
+        if recorded not in state.damaged_machines:
+            try:
+                self.matcher = self.machines.matcher(recorded)
+                return
+            except ValueError:
+                state.damaged_machines.add(recorded)
+                self.problems.append(
+                    f"{name}: the record of its machine is damaged; give the machine with --target"
+                )
+        self.matcher = self.machines.matcher("{}")
+
+    def _sort(self, outcome: Outcome, state: _FileState) -> None:
         located = self.locator.locate(outcome)
         if located.id in self.inventory and not located.test.arguments:
             located.test.arguments = self.inventory[located.id].arguments
         if self.expected:
             self.expected.saw(located)
-        decision = self._decide(located.test)
+        if outcome.victim_of:
+            culprit = state.culprits.get(outcome.victim_of, outcome.victim_of)
+            self.cascades.setdefault(culprit, {})[located.id] = None
+            return
+        if outcome.is_fatal:
+            state.culprits[reported_name(outcome)] = located.id
+            self.cascades.setdefault(located.id, {})
         if outcome.is_failure:
-            self._record(located.id, self.sort_failure(outcome, located))
+            self._failed_on[located.id].add(outcome.origin.machine)
+        elif state.is_retry and outcome.status in (Status.PASSED, Status.RERUN):
+            self._passed_on_retry[located.id].add(outcome.origin.machine)
+        self._categorize(outcome, located, state)
+
+    def _categorize(self, outcome: Outcome, located: Located, state: _FileState) -> None:
+        decision = self._decide(located.test)
+        seen, in_session = state.seen_under_a_rule, (outcome.origin.session, located.id)
+        if outcome.is_failure:
+            result = self.sort_failure(outcome, located)
+            if in_session in state.skipped_by_a_rule:
+                result.category, result.issues = "new", ()
+                result.note = "the test was skipped, so this comes from a fixture's teardown"
+            self._record(located.id, result)
+        elif decision and outcome.status is Status.SKIPPED and decision.action == "skip":
+            state.skipped_by_a_rule.add(in_session)
         elif decision and outcome.status is Status.XFAILED and decision.expects_failure:
             known = ClassifiedOutcome("known", Status.FAILED, "", decision.issue_ids)
             self._record(located.id, known)
@@ -185,25 +254,44 @@ class Check:
         """A test that a rule skips may be deselected, so it is not missed."""
         if not self.expected or self.unnamed:
             return []
-        decisions = ((text, self.matcher.decide(test)) for text, test in self.expected.missing())
-        return [text for text, decision in decisions if not decision or decision.action != "skip"]
+        return [text for text, test in self.expected.missing() if not self._is_skipped(test)]
+
+    def _is_skipped(self, test: NodeId) -> bool:
+        decisions = (matcher.decide(test) for matcher in self._matchers)
+        return all(decision and decision.action == "skip" for decision in decisions)
+
+    @property
+    def _matchers(self) -> list[Matcher]:
+        return self.machines.used if self.machines else [self.matcher]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for matcher in self._matchers for warning in matcher.machine.warnings]
+
+    @property
+    def victims(self) -> set[str]:
+        return {victim for victims in self.cascades.values() for victim in victims}
 
     @property
     def has_failed(self) -> bool:
-        return bool(self.problems or any(map(self.ids, FAILING_CATEGORIES)) or self.vanished())
+        has_failures = any(map(self.ids, FAILING_CATEGORIES))
+        return bool(self.problems or has_failures or self.victims or self.vanished())
 
 
 @dataclass(frozen=True)
 class CheckRequest:
     results: Sequence[Path]
-    machine: Machine
+    machine: Machine | MachineChoice
+    """A machine holds for every file. A choice leaves the rest to each file's record."""
     root: Path | None = None
     inventory: Path | None = None
     earlier: Sequence[Path] = ()
 
 
 def check_results(catalog: Catalog, request: CheckRequest) -> Check:
-    check = Check(catalog.matcher(request.machine), Locator(catalog, request.root))
+    check = Check(catalog.matcher(Machine(catalog.table)), Locator(catalog, request.root))
+    check.machines = RunMachines(catalog, request.machine)
+    check.fatal_errors = catalog.fatal_errors
     if request.inventory:
         check.inventory = read_inventory(request.inventory, catalog.base)
     if request.inventory or request.earlier:

@@ -19,9 +19,19 @@ _HEADINGS = {
 Group = tuple[str, list[str]]
 
 
+def _cascade(culprit: str, victims: list[str]) -> Group:
+    label = f"{culprit} left its process unusable"
+    if victims:
+        label += f", and {count(len(victims), 'test')} untested; `skipctl run` runs them afresh"
+    return label, victims
+
+
 def _sections(check: Check) -> Iterator[tuple[str, list[Group]]]:
     if check.problems:
         yield "The run is not complete", [(problem, []) for problem in check.problems]
+    if check.cascades:
+        by_size = sorted(check.cascades.items(), key=lambda entry: -len(entry[1]))
+        yield "Fatal errors", [_cascade(culprit, list(victims)) for culprit, victims in by_size]
     for category in CATEGORIES:
         groups = []
         for tests in check.by_cause(category):
@@ -38,6 +48,8 @@ def _sections(check: Check) -> Iterator[tuple[str, list[Group]]]:
 
 def tally(check: Check) -> str:
     counts = [f"{len(check.ids(name)):,} {name.replace('_', ' ')}" for name in CATEGORIES]
+    if victims := check.victims:
+        counts.append(f"{len(victims):,} untested")
     return f"{count(check.total, 'result')}: {', '.join(counts)}"
 
 
@@ -74,6 +86,10 @@ def as_json(check: Check) -> dict[str, Any]:
         **{category: check.ids(category) for category in CATEGORIES},
         "vanished": check.vanished(),
         "problems": check.problems,
+        "cascades": [
+            {"culprit": culprit, "victims": list(victims)}
+            for culprit, victims in check.cascades.items()
+        ],
         "causes": causes,
         "results": check.total,
     }
