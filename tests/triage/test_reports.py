@@ -4,7 +4,6 @@ import pytest
 
 from skipctl.features.triage.proposing import fold_dtypes, rules_for
 from skipctl.formats.bug_report.reading import read_report
-from skipctl.formats.pytorch_disabled import selectors_for
 from tests.support.memory import TABLE, machine
 from tests.support.project import shared_data
 
@@ -129,7 +128,10 @@ def test_real_reports(project, number):
     (path,) = shared_data("reports").glob(f"{number:02}-*.txt")
     expected = json.loads(path.with_suffix(".json").read_text())
     found, rules = reading(path.read_text(encoding="utf-8"))
-    assert sorted(failure.id for failure in found.failures) == sorted(expected["tests"])
+    ids = [failure.id for failure in found.failures]
+    if "disabled" in path.name:  # the bot's name also stands for the tests generated from it
+        ids = [text.replace("*::", "::") for text in ids if not text.startswith("re:")]
+    assert sorted(ids) == sorted(expected["tests"])
     assert found.systems == expected["os"]
     assert len(found.platforms) == len(expected["platform"])
     for name, word in zip(found.platforms, expected["platform"], strict=True):
@@ -164,7 +166,7 @@ def test_a_disabled_test_is_read_as_the_bot_reads_it(platforms, conditions):
         f"DISABLED test_x (jit.test_a.TestA)\n\n{platforms}\n\n```\nRuntimeError: bad kernel\n```"
     )
     found, (rule,) = reading(text)
-    assert rule["tests"] == selectors_for("TestA", "test_x")
+    assert rule["tests"][0] == "TestA*::test_x"
     assert "bad kernel" in rule["error"]
     assert [found.conditions.get(test) for test in rule["tests"]] == [conditions] * 2
 
@@ -179,3 +181,10 @@ def test_each_of_multiple_disabled_tests_has_its_own_machines():
         "U*::test_c_cpu": [{"os": "macos"}],
     }
     assert [failure.id for failure in found.failures] == list(found.conditions)
+
+
+def test_a_disabled_name_covers_the_tests_generated_from_it(project):
+    project.skipctl("add", "--from", project.write("r.txt", "DISABLED test_x (jit.test_a.TestA)"))
+    names = ["TestA::test_x", "TestAXPU::test_x_xpu_int8", "TestAXPU::test_x_out_xpu_int8"]
+    ids = [f"test/test_jit.py::{name}" for name in names]
+    assert project.actions(ids, "--platform", "bmg") == ["xfail", "xfail", None]

@@ -28,7 +28,7 @@ def disabled_tests(report: Report, table: PlatformTable) -> list[DisabledTest]:
     stated = (_PLATFORMS.match(line.text) for line in report.lines if not line.is_dump)
     shared = next((found[1] for found in stated if found), None)
     if title := _TITLE.match(report.title):
-        selectors = selectors_for(title[2], title[1])
+        selectors = _selectors(title[2], title[1])
         return [DisabledTest(title[1], selectors, _conditions(shared, table))]
     if not _MULTIPLE.match(report.title):
         return []
@@ -37,8 +37,13 @@ def disabled_tests(report: Report, table: PlatformTable) -> list[DisabledTest]:
         if listed := _LISTED.fullmatch(line.text):
             method, class_name, own = listed.groups()
             conditions = _conditions(shared if own is None else own, table)
-            tests.append(DisabledTest(method, selectors_for(class_name, method), conditions))
+            tests.append(DisabledTest(method, _selectors(class_name, method), conditions))
     return tests
+
+
+def _selectors(class_name: str, method: str) -> list[str]:
+    # These stand as the ids of failures, where a backslash before `::` would be part of a path.
+    return [text.replace(r"\w*::", "[^:]*::") for text in selectors_for(class_name, method)]
 
 
 def _conditions(text: str | None, table: PlatformTable) -> list[Data] | None:
