@@ -88,6 +88,11 @@ KINDS = {
     "missing-file": Kind(
         WARNING, "A path names no file of the repository.", "Correct it, or remove it."
     ),
+    "lost-test": Kind(
+        WARNING,
+        "The change renames, moves or removes a test, so its selector no longer reaches it.",
+        "Select the test by its new name, or remove the selector.",
+    ),
     "weakened-rule": Kind(
         WARNING,
         "The change lets a rule hide more failures of the same tests.",

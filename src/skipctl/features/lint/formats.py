@@ -62,7 +62,7 @@ def _impact_lines(review: Review) -> Iterator[str]:
             yield from (f"    {item}" for item in items)
             if more:
                 yield f"    ... and {more:,} more (--format json has all)"
-    if review.impact and not groups:
+    if review.impact and not groups and not review.has_lost_tests:
         yield _NO_IMPACT
 
 
@@ -124,7 +124,7 @@ def as_markdown(review: Review, root: Path) -> str:
             lines += ["", f"**{heading}**", "", *(f"- {markdown_code(item)}" for item in items)]
             if more:
                 lines.append(f"- and {more:,} more")
-    if review.impact and not groups:
+    if review.impact and not groups and not review.has_lost_tests:
         lines += ["", _NO_IMPACT]
     if review.new_findings:
         lines += ["", "| severity | where | finding | message |", "| --- | --- | --- | --- |"]

@@ -9,11 +9,12 @@ from pathlib import Path
 from skipctl.database.inventory import Inventory, read_inventory
 from skipctl.database.loading import Database, Document, inspect_database
 from skipctl.database.sources import SourceTree
-from skipctl.features.lint.base import database_at_base
+from skipctl.features.lint.base import Base, open_base
 from skipctl.features.lint.editor import check_as_editor
 from skipctl.features.lint.findings import ERROR, KINDS, Finding
 from skipctl.features.lint.fixes import repairs
 from skipctl.features.lint.impact import Comparison, Impact
+from skipctl.features.lint.losses import Losses
 from skipctl.features.lint.rules import check_rules
 from skipctl.features.lint.selectors import Names, check_against_inventory, check_against_sources
 from skipctl.features.lint.tickets import check_tickets
@@ -30,6 +31,8 @@ class Review:
     impact: list[Impact] = field(default_factory=list)
     has_inventory: bool = False
     repaired_files: int = 0
+    has_lost_tests: bool = False
+    """The change takes tests from under their rules, which `impact` does not show."""
 
     @property
     def new_findings(self) -> list[Finding]:
@@ -46,15 +49,23 @@ class LintRequest:
 
 
 def lint(database: Database, request: LintRequest) -> Review:
+    if not request.base:
+        return _lint(database, request, None)
+    with open_base(database.folder, request.base) as commit:
+        return _lint(database, request, commit)
+
+
+def _lint(database: Database, request: LintRequest, commit: Base | None) -> Review:
     # Both are read first, so that bad input stops the command before it repairs anything.
-    base = database_at_base(database.folder, request.base) if request.base else None
+    base = commit.database(database.folder) if commit else None
     tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
     repaired_files = 0
     if request.fix and (changes := repairs(database, Linter(database, {}).review().findings)):
         changes.apply()
         repaired_files = len(changes.contents)
         database = inspect_database(database.folder)
-    review = Linter(database, tests).review(base, request.machines)
+    earlier = commit.inventory(request.inventory, database) if commit and request.inventory else {}
+    review = Linter(database, tests, commit, earlier).review(base, request.machines)
     review.repaired_files = repaired_files
     return review
 
@@ -67,7 +78,15 @@ def _invalid(problem: SkipctlError) -> Finding:
 
 
 class Linter:
-    def __init__(self, database: Database, inventory: Inventory) -> None:
+    def __init__(
+        self,
+        database: Database,
+        inventory: Inventory,
+        base_commit: Base | None = None,
+        base_inventory: Inventory | None = None,
+    ) -> None:
+        self._base_commit = base_commit
+        self._base_inventory = base_inventory or inventory
         self._head = database
         self._inventory = inventory
         self._sources = SourceTree(database.folder)
@@ -85,6 +104,8 @@ class Linter:
         review = Review(list(self._check(head)), has_inventory=bool(self._inventory))
         if base is not None:
             self._mark_older(review.findings, base)
+            if self._base_commit and base.files:
+                self._add_losses(review, self._base_commit)
             # Only a file that this change breaks would distort the comparison.
             if not any(f.code == "invalid-file" for f in review.new_findings):
                 comparison = Comparison(base, head, machines or {})
@@ -115,10 +136,31 @@ class Linter:
             return
         # Suggestions are slow to find, and the base's findings are never shown.
         names = Names(self._inventory) if database is self._head else None
+        inventory = self._inventory if database is self._head else self._base_inventory
         try:
-            yield from check_against_inventory(database, self._inventory, names)
+            yield from check_against_inventory(database, inventory, names)
         except SkipctlError as slow_pattern:
             yield _invalid(slow_pattern)
+
+    def _add_losses(self, review: Review, commit: Base) -> None:
+        """The base's rules are checked against today's files, so these would pass for old."""
+        unmatched = {
+            (finding.file, finding.line, finding.column): finding
+            for finding in review.findings
+            if finding.code in ("missing-file", "no-match")
+        }
+        reported = set()
+        for loss in Losses(self._head, commit, self._sources).findings():
+            if finding := unmatched.get((loss.file, loss.line, loss.column)):
+                finding.is_new = True
+                if finding.code == "no-match":
+                    finding.message = f"{loss.message}, and {finding.message}"
+                else:
+                    finding.message, finding.has_own_remedy = loss.message, False
+            elif loss.code != "missing-file" or (loss.file, loss.subject) not in reported:
+                review.findings.append(loss)
+            review.has_lost_tests = True
+            reported.add((loss.file, loss.subject))
 
     def _mark_older(self, findings: list[Finding], base: Database) -> None:
         if not findings:
