@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, named_tests
 from skipctl.machine.facts import Machine
-from skipctl.rules.explanation import Reason, lookalikes, reasons
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.explanation import Reason, lookalikes, reasons, rules_with_word
 from skipctl.rules.matcher import Decision
 from skipctl.support.errors import SkipctlError
 
@@ -49,10 +50,24 @@ def explain(
     for text, test in tests.items():
         found = reasons(catalog.rulesets, matcher, test)
         decision = matcher.decide(test) if found else None
+        warnings = matcher.warnings(decision.rules) if decision else []
         if decision is None and 0 < len(ids) <= _TESTS_WITH_LOOKALIKES:
             found += itertools.islice(lookalikes(catalog.rules, test), _LOOKALIKES_SHOWN)
-        warnings = matcher.warnings(decision.rules) if decision else []
+            if _is_partial(test):
+                shown = {reason.rule for reason in found}
+                related = rules_with_word(catalog.rules, text.strip(), inventory.values())
+                if more := [reason for reason in related if reason.rule not in shown]:
+                    found += more
+                    warnings.append(
+                        f"{text!r} was read as a whole id, but rules name tests that contain it; "
+                        "give one test's id for its decision"
+                    )
         yield Explanation(text, decision, found, warnings)
+
+
+def _is_partial(test: NodeId) -> bool:
+    """A name without a file, or a file without a name, may stand for many tests."""
+    return bool(test.path) != bool(test.names)
 
 
 def workaround_variables(

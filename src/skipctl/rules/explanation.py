@@ -1,6 +1,6 @@
 """Why each rule that comes close to a test does or does not apply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from skipctl.model.nodeid import NodeId
@@ -72,3 +72,22 @@ def lookalikes(rules: Sequence[Rule], test: NodeId) -> Iterator[Reason]:
                 by_name[selector.names[-1]] = rule, text
     if test.names and (name := nearest(test.names[-1], by_name, _SIMILARITY)):
         yield Reason(*by_name[name], False, "its name is similar")
+
+
+def rules_with_word(rules: Sequence[Rule], word: str, tests: Iterable[NodeId]) -> Iterator[Reason]:
+    """Find the rules that spell a word, or that select one of `tests` with it in its name."""
+    wanted = word.lower()
+    ruleset = RuleSet.of_rules(rules)
+    selected: dict[Rule, tuple[str, str]] = {}
+    for test in tests:
+        if wanted in test.qualified_name.lower():
+            for hit in ruleset.hits(test):
+                selected.setdefault(hit.rule, (hit.selector, test.qualified_name))
+    for rule in rules:
+        texts = [text for text in (*rule.tests, *rule.files) if wanted in text.lower()]
+        if texts:
+            others = f", as do {len(texts) - 1} more of this rule" if texts[1:] else ""
+            yield Reason(rule, texts[0], False, f"it contains {word!r}{others}")
+        elif rule in selected:
+            selector, name = selected[rule]
+            yield Reason(rule, selector, False, f"it selects {name}")
