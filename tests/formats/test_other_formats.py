@@ -138,3 +138,26 @@ def test_real_lists_import_once_and_pass_lint(project, name, path, entries, impo
     assert (summary["entries"], summary["counts"]["imported"]) == (entries, imported)
     assert project.json("import", name, shared_data(path))["files"] == []
     assert "editor-mismatch" not in project.skipctl("lint").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "skipped"),
+    [
+        ("unittest/a/test_a.py::T::test_x", [0, 1]),
+        ("unittest/a/test_a.py::T::test_x[Part0 b]", [1]),
+        ("unittest/a/test_a.py::T", [0, 1, 2]),
+        ("unittest/a unittest/test_b.py", [0, 1, 2, 3]),
+        ('unittest/a/test_a.py -k "part0"', [1]),
+        ('unittest/a/test_a.py -m "part0"', []),
+        ('unittest/a/test_a.py -k "not part0"', []),
+    ],
+)
+def test_a_waive_covers_the_unit_tests_that_its_wrapper_runs(project, name, skipped):
+    project.write("waives.txt", f"full:sm90/{name} SKIP (wrong)")
+    said = project.skipctl("import", "trtllm", "waives.txt").stderr
+    assert ("only the wrapper" in said) == (not skipped)
+    ids = [f"tests/unittest/a/test_a.py::T::test_{end}" for end in ("x", "x[Part0 b]", "y")]
+    ids += ["tests/unittest/test_b.py::test_part0", f"test_unittests.py::test_unittests_v2[{name}]"]
+    actions = project.actions(ids, "--platform", "sm90")
+    assert [index for index, action in enumerate(actions) if action] == [*skipped, 4]
+    assert not any(project.actions(ids, "--platform", "sm100"))

@@ -1,6 +1,8 @@
 """TensorRT-LLM's waives: `[full:PLATFORM/]NAME MARKER (REASON)`."""
 
 import re
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from skipctl.formats.entries import (
@@ -49,9 +51,34 @@ def read(path: Path) -> ImportedEntries:
         else:
             message = f"{name[:200]!r} matches nothing: a waive must be a whole node id"
             imported.leave_out(NEVER_APPLIES, path, number, message)
-    for number, entry in latest.values():
-        imported.add(path, number, [entry])
+    for name, (number, entry) in latest.items():
+        inner = _unit_tests(_PREFIX.sub("", name, count=1), entry)
+        if inner is None:
+            message = (
+                "only the wrapper test is waived, as no selector says what these options select; "
+                "add the unit tests to its rule if they also run by themselves"
+            )
+            imported.remark(path, number, message)
+        imported.add(path, number, [entry, *(inner or ())])
     return imported
+
+
+def _unit_tests(name: str, wrapper: Entry) -> list[Entry] | None:
+    """Return what a wrapper runs: its name is pytest's arguments. None: they cannot be told."""
+    if not name.startswith("unittest/"):
+        return []
+    try:
+        words = [name] if name.endswith("]") and " unittest/" not in name else shlex.split(name)
+    except ValueError:
+        return None
+    keyword = None
+    if words[-2:-1] == ["-k"] and re.fullmatch(r"\w+", words[-1]) and "::" not in name:
+        *words, _, keyword = words
+    if not all(word.startswith("unittest/") for word in words):
+        return None
+    if keyword:
+        return [replace(wrapper, selector=f"re:(?i){keyword}", file=word) for word in words]
+    return [replace(wrapper, selector=word) for word in words]
 
 
 def _entry(name: str, action: str, texts: list[str], imported: ImportedEntries) -> Entry | None:
