@@ -19,11 +19,13 @@ version: 1
 {tags}
 # The machines that CI really has. A test leaves a rule once it is fixed on all that it covers.
 {targets}
-verify:
-  paths: {paths}  # the test suite, from this folder's parent
-  repeat: 3
-  flaky_repeat: 20
+# How CI runs the tests.
+suite:
+  paths: {paths}  # from this folder's parent
   timeout: 600
+
+verify:
+  repeat: 3
 """
 
 

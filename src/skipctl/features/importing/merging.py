@@ -15,6 +15,7 @@ from typing import Any
 from skipctl.database import layout
 from skipctl.database.fields import Vocabulary, as_list
 from skipctl.database.loading import Database, compile_rule
+from skipctl.database.models import SuiteSettings
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import FileEditor, IssueEditor, as_written, written_rule
 from skipctl.features.importing.grouping import Group, gather
@@ -110,14 +111,25 @@ def _extend_config(
         if record.is_new(f"target {name}") and name not in database.targets:
             data["targets"] = data.get("targets") or {}
             data["targets"][name] = as_written(target)
+    section = _section_with_paths(data)
+    listed = as_list((data.get(section) or {}).get("paths"))
     for suite in imported.suite_paths:
         path = Path(os.path.relpath(suite, database.folder.parent)).as_posix()
-        if record.is_new(f"path {path}") and path not in database.config.verify_settings().paths:
-            data["verify"] = data.get("verify") or {}
-            data["verify"]["paths"] = [*as_list(data["verify"].get("paths")), path]
+        if record.is_new(f"path {path}") and path not in listed:
+            data[section] = data.get(section) or {}
+            data[section]["paths"] = [*as_list(data[section].get("paths")), path]
     if document or len(data) > 1:
         editor.save(changes)
     return Vocabulary(database.vocabulary.table, [*database.tags, *new_tags])
+
+
+def _section_with_paths(config: dict[str, Any]) -> str:
+    """`suite`, unless the configuration describes its suite under `verify`."""
+    for section in ("suite", "verify"):
+        if "paths" in (config.get(section) or {}):
+            return section
+    is_in_verify = SuiteSettings.model_fields.keys() & (config.get("verify") or {}).keys()
+    return "verify" if is_in_verify and "suite" not in config else "suite"
 
 
 def _extend_file_list(changes: Changes, name: str, files: list[str]) -> None:
