@@ -226,3 +226,45 @@ def test_csv_cells_are_never_formulas(project):
     (row,) = csv.DictReader(project.skipctl("export", "csv").stdout.splitlines())
     assert (row["title"], row["error"]) == ("'=1+1", "'@x")
     assert "can only skip" in json.dumps(project.json("export", "triton")["notes"])
+
+
+RUNNER = """
+    raise SystemExit(1)
+    skip_files_list = [
+        "test_b.py",
+        # "test_a.py",
+        "test_bb.py",
+        compute(),
+    ]
+    skip_files_list.append("test_c.py")
+"""
+
+
+def test_files_that_the_windows_runner_leaves_out_are_skipped_on_windows(checkout):
+    checkout.write("test/xpu/run_test_with_windows_nighltly.py", RUNNER)
+    checkout.write("test/xpu/run_other.py", 'skip_files_list = ["test_a.py"]')
+    checkout.write("test/xpu/run_old.py", "print 'holds no list'")
+    said = checkout.skipctl("import", "xpu-ops", ".").stderr
+    for place in ("nighltly.py:5: never", "nighltly.py:6: not", "nighltly.py:8: not", "other.py:1"):
+        assert place in said
+    ids = [A + "test_any", B + "test_any"]
+    assert checkout.actions(ids, "--platform", "bmg", "--os", "windows") == [None, "skip"]
+    assert checkout.actions(ids, "--platform", "bmg", "--os", "linux") == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("config", "section", "before"),
+    [
+        ({}, "suite", []),
+        ({"verify": {"repeat": 2}}, "suite", []),
+        ({"verify": {"cwd": "test"}}, "verify", []),
+        ({"verify": {"paths": "old"}, "suite": {"timeout": 5}}, "verify", ["old"]),
+        ({"verify": {"paths": "few"}, "suite": {"paths": "old"}}, "suite", ["old"]),
+    ],
+)
+def test_the_files_to_run_join_the_section_that_has_the_suite(checkout, config, section, before):
+    checkout.write("test/xpu/test_a.py", "")
+    checkout.configure(**config)
+    checkout.skipctl("import", "xpu-ops", ".")
+    settings = getattr(load_database(checkout.db).config, section)
+    assert settings.paths == [*before, "test/xpu/test_a.py"]

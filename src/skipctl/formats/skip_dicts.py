@@ -5,6 +5,8 @@ import io
 import re
 import tokenize
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,11 +44,31 @@ class SkipDict:
 
 def read_skip_dict(path: Path) -> SkipDict:
     source = read_text(path, limits.LIST_FILE_BYTES)
+    with _parsing(path):
+        return _Reader(source).read(ast.parse(source), path)
+
+
+def read_list(path: Path, name: str) -> SkipDict:
+    """Read a script's `name = [...]` as one key. Its other changes to the list are ignored."""
+    source = read_text(path, limits.LIST_FILE_BYTES)
+    if name not in source:
+        return SkipDict([], [])
+    with _parsing(path):
+        return _Reader(source).read_list(ast.parse(source), name)
+
+
+def _changes(node: ast.AST, name: str) -> bool:
+    if isinstance(node, ast.Attribute):  # such as `.append`
+        return getattr(node.value, "id", None) == name
+    return isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(source)
-        return _Reader(source).read(tree, path)
+            yield
     except SyntaxError as error:
         raise SkipctlError(f"not valid Python: {error.msg}", path, error.lineno) from None
     except (ValueError, RecursionError, MemoryError, tokenize.TokenError):
@@ -95,6 +117,24 @@ class _Reader:
             keys.append(self._key(self._text(key), line, value, comment))
             previous_end = value.end_lineno or line
         return SkipDict(keys, ignored)
+
+    def read_list(self, tree: ast.Module, name: str) -> SkipDict:
+        found = SkipDict([], [])
+        previous_end = 0
+        for statement in tree.body:
+            lines = [
+                n.lineno
+                for n in ast.walk(statement)
+                if isinstance(n, ast.expr) and _changes(n, name)
+            ]
+            value = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
+            if lines and isinstance(value, (ast.List, ast.Tuple, ast.Set)):
+                comment = self._block(previous_end, statement.lineno)
+                found.keys = [self._key(name, statement.lineno, value, comment)]
+            else:
+                found.ignored_lines += lines
+            previous_end = statement.end_lineno or statement.lineno
+        return found
 
     def _text(self, node: ast.AST | None) -> str | None:
         parts: list[str | None]

@@ -16,7 +16,7 @@ from skipctl.formats.entries import (
     place_of,
 )
 from skipctl.formats.keywords import KEYWORD, FileTests, as_selector
-from skipctl.formats.skip_dicts import Item, Key, SkipDict, read_skip_dict
+from skipctl.formats.skip_dicts import Item, Key, SkipDict, read_list, read_skip_dict
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.links import find_links
 from skipctl.model.nodeid import NodeId, Parts, path_parts, without_steps_up
@@ -25,6 +25,7 @@ from skipctl.support.errors import SkipctlError, nearest
 REPOSITORY = "intel/torch-xpu-ops"
 _LIST_NAME = re.compile(r"skip_list(?:_(\w+))?|(windows)_skip_dict")
 _COMMON_TARGET = "bmg", "linux"  # where CI runs the common list alone
+_FILES_LEFT_OUT = "skip_files_list"
 _ACCIDENT = Reason(
     subject="",
     title="Hidden by accident: their names contain another test's name",
@@ -98,6 +99,10 @@ class _Importer:
             if skip_list.folder in common and not skip_list.names_the_files:
                 files_run = [key.text or "" for key in common[skip_list.folder].content.keys]
             self._read_list(skip_list, files_run)
+        if self._source.is_dir():
+            for skip_list in common.values():
+                for runner in sorted(skip_list.path.parent.glob("run_*.py")):
+                    self._read_runner(runner, skip_list)
         imported = self._imported
         imported.entries = [
             entry
@@ -134,10 +139,7 @@ class _Importer:
         except SkipctlError as error:
             if path == self._source:
                 raise
-            self._imported.remark(
-                path, error.line, f"{error.message}; none of it was imported", NOT_UNDERSTOOD
-            )
-            self._imported.has_unreadable_file = True
+            self._note_unreadable(path, error)
             return None
         name = _LIST_NAME.fullmatch(path.stem)
         suffix = (name and (name[1] or name[2])) or "common"
@@ -158,6 +160,52 @@ class _Importer:
                 path, line, "this statement was not read; only `skip_dict` is", NOT_UNDERSTOOD
             )
         return skip_list
+
+    def _note_unreadable(self, path: Path, error: SkipctlError) -> None:
+        message = f"{error.message}; none of it was imported"
+        self._imported.remark(path, error.line, message, NOT_UNDERSTOOD)
+        self._imported.has_unreadable_file = True
+
+    def _read_runner(self, path: Path, common: SkipList) -> None:
+        """The Windows runner leaves out whole files of the common list, by a list of its own."""
+        imported = self._imported
+        try:
+            content = read_list(path, _FILES_LEFT_OUT)
+        except SkipctlError as error:
+            self._note_unreadable(path, error)
+            return
+        for line in content.ignored_lines:
+            message = f"this statement was not read; only `{_FILES_LEFT_OUT} = [...]` is"
+            imported.remark(path, line, message, NOT_UNDERSTOOD)
+        items = [item for key in content.keys for item in key.items]
+        if items and {"win", "windows"}.isdisjoint(path.stem.split("_")):
+            message = (
+                f"this runner's name does not say on which machines `{_FILES_LEFT_OUT}` applies; "
+                "skip its files with `skipctl add`"
+            )
+            imported.leave_out(NOT_UNDERSTOOD, path, content.keys[0].line, message, len(items))
+            return
+        files_run = {key.text for key in common.content.keys if key.text}
+        for item in items:
+            if item.text is None:
+                message = "the entry is not a constant; write it as a string"
+                imported.leave_out(NOT_UNDERSTOOD, path, item.line, message)
+            elif item.text not in files_run:
+                guess = nearest(item.text, files_run, 0.85)
+                repair = f"did you mean {guess!r}?" if guess else "delete it"
+                message = f"{item.text!r} is no key of {common.path.name}; {repair}"
+                imported.leave_out(NEVER_APPLIES, path, item.line, message)
+            else:
+                file = without_steps_up(common.file_of(item.text))
+                reason = Reason(
+                    subject=file,
+                    text=tuple(item.comment),
+                    links=tuple(find_links("\n".join(item.comment), REPOSITORY)),
+                    title=None if item.comment else f"Files that {path.name} leaves out",
+                    group=None if item.comment else f"left out by {path.name}",
+                )
+                entry = Entry(f"windows runner {file}", file, reason, place_of(os="windows"))
+                imported.add(path, item.line, [entry])
 
     def _read_list(self, skip_list: SkipList, files_run: list[str] | None) -> None:
         keys = skip_list.content.keys
