@@ -128,7 +128,8 @@ def test_each_finding_fires_and_keeps_quiet(project, code, bad, good):
 
 
 def test_every_finding_has_a_case():
-    assert {code for code, _, _ in CASES} == KINDS.keys() - {"weakened-rule"}  # in test_command.py
+    need_a_base = {"weakened-rule", "lost-test"}  # in test_command.py and test_losses.py
+    assert {code for code, _, _ in CASES} == KINDS.keys() - need_a_base
 
 
 def test_the_nearest_real_name_and_the_line(project):
