@@ -17,14 +17,26 @@ def model_id(suite: str | None, mode: str | None, model: str, dtype: str | None)
     return f"{suite or '*'}/{mode or '*'}::{model}" + (f"[{dtype}]" if dtype else "")
 
 
-def read_accuracy(text: str, path: Path) -> Iterator[Event]:
-    """The suite, mode and dtype come from columns, else from the file's name or its folders."""
+def _named_by(path: Path) -> tuple[str | None, str | None, str | None]:
+    """Return the suite, mode and dtype in a file's name or its folders."""
     suite, mode = suite_and_mode("/".join(path.parts[-5:]))
     in_path = (dtypes_in_id("", part) for part in reversed(path.parts[-5:]))
     dtypes = next(filter(None, in_path), frozenset())
-    path_dtype = min(dtypes) if len(dtypes) == 1 else None
+    return suite, mode, min(dtypes) if len(dtypes) == 1 else None
+
+
+def read_accuracy(text: str, path: Path) -> Iterator[Event]:
+    """The suite, mode and dtype come from columns, else from the file's name or its folders."""
+    own_name = _named_by(path)
     for row in read_rows(text, path, COLUMNS):
         cells = row.cells
+        suite, mode, path_dtype = own_name
+        # A summary joins several tables, and ends each of their lines with the table's file name.
+        last = [*cells.values(), *row.surplus][-1]
+        if last.lower().endswith(".csv"):
+            if cells.get("accuracy", "").lower() == "accuracy":
+                continue
+            suite, mode, path_dtype = _named_by(path.parent / last)
         own_suite, own_mode = suite_and_mode(f"{cells.get('suite', '')} {cells.get('mode', '')}")
         dtype = lookup_dtype(cells.get("dtype") or cells.get("data_type", "")) or path_dtype
         if not ((own_suite or suite) and (own_mode or mode) and dtype):

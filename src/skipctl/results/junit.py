@@ -12,6 +12,7 @@ from skipctl.model import junit
 from skipctl.model.nodeid import Arguments
 from skipctl.model.outcome import Event, Origin, Outcome, Problem, Status
 from skipctl.model.run_record import RunRecord
+from skipctl.results.names import without_group
 from skipctl.results.tracebacks import error_in, with_type
 from skipctl.rules.signatures import without_repro
 from skipctl.support import limits
@@ -28,6 +29,8 @@ _EXACT_TYPES = {
 }
 _RERUNS = {"rerun", "rerunFailure", "rerunError", "flakyFailure", "flakyError"}
 _MACHINE = "skipctl_machine"
+# GoogleTest and CTest say it in an attribute, and add no child.
+_NOT_RUN = {"notrun", "disabled", "skipped", "suppressed"}
 
 
 def read_junit(chunks: Iterable[str], path: Path) -> Iterator[Event]:
@@ -67,6 +70,8 @@ class _Reader:
         self._path = path
         self._depth = 0
         self._origin = Origin()
+        self._has_nameless_case = False
+        self._may_rerun = True
         self._case: Outcome | None = None
         self._failure: dict[str, str] | None = None
         self._text = ""
@@ -90,13 +95,15 @@ class _Reader:
         if self._depth == 1 and tag not in ("testsuites", "testsuite"):
             raise self.refusal(f"its root is <{tag}>, so it is not JUnit XML")
         if tag == "testcase":
-            name, classname = attributes.get("name", ""), attributes.get("classname", "")
-            self._case = Outcome(name, Status.PASSED, classname=classname, origin=self._origin)
-            self._case.file = attributes.get("file")
+            self._start_case(attributes)
         elif case is None:
             self._start_outside_a_case(tag, attributes)
         elif tag in ("failure", "error"):
             self._failure, self._text = attributes, ""
+            is_teardown = attributes.get("message", "").startswith("failed on teardown")
+            is_exact = attributes.get("type") in _EXACT_TYPES
+            if case.status is Status.SKIPPED and (is_teardown or is_exact):
+                self.events.append(replace(case))  # the error is not that of the test
         elif tag == "skipped" and case.status is Status.PASSED:
             is_xfail = attributes.get("type") == "pytest.xfail"
             case.status = Status.XFAILED if is_xfail else Status.SKIPPED
@@ -104,6 +111,15 @@ class _Reader:
             case.status = Status.RERUN
         elif tag == "property":
             _read_property(case, attributes.get("name", ""), attributes.get("value", ""))
+
+    def _start_case(self, attributes: dict[str, str]) -> None:
+        name, classname = attributes.get("name", ""), attributes.get("classname", "")
+        if classname and not name.partition("@")[0].endswith(" "):  # xdist adds no space
+            name = without_group(name)
+        is_idle = _NOT_RUN.intersection((attributes.get("status"), attributes.get("result")))
+        status = Status.SKIPPED if is_idle else Status.PASSED
+        self._case = Outcome(name, status, classname=classname, origin=self._origin)
+        self._case.file = attributes.get("file")
 
     def _start_outside_a_case(self, tag: str, attributes: dict[str, str]) -> None:
         if tag in ("failure", "error"):
@@ -113,7 +129,7 @@ class _Reader:
             # pytest writes a suite for each run. Other runners write one for each class.
             is_a_run = "hostname" in attributes or attributes.get("name") == "pytest"
             if is_a_run or self._origin.machine:
-                self._origin = Origin(self._origin.session + 1)
+                self._origin, self._may_rerun = Origin(self._origin.session + 1), True
         elif tag == "property" and attributes.get("name") == junit.RUN:
             self._read_record(attributes.get("value", ""))
 
@@ -125,6 +141,7 @@ class _Reader:
             self.events.append(Problem(f"{damage}; run the tests again, or remove the property"))
             return
         self._origin = self._origin._replace(machine=json.dumps(record.machine))
+        self._may_rerun = any("reruns" in option for option in record.options)
         self.events.append(record)
 
     def _characters(self, text: str) -> None:
@@ -147,12 +164,23 @@ class _Reader:
             case.status, case.error, self._failure = status, error or "failed", None
         elif case and tag == "testcase":
             self._case = None
-            if not case.id:
-                self.events.append(Problem("the run was interrupted"))
-            elif (case.classname, case.id) == ("pytest", "internal"):
-                self.events.append(Problem("pytest had an internal error"))
-            else:
-                self.events.append(case)
+            self._end_case(case)
+        elif tag in ("testsuite", "testsuites") and self._has_nameless_case:
+            self._has_nameless_case = False
+            self.events.append(Problem("the run was interrupted"))
+
+    def _end_case(self, case: Outcome) -> None:
+        if not case.id:
+            self._has_nameless_case = True
+        elif (case.classname, case.id) == ("pytest", "internal"):
+            self.events.append(Problem("pytest had an internal error"))
+        else:
+            # An unfinished test has no name. If the run went on, it was a crash that was rerun.
+            if self._has_nameless_case and self._may_rerun:
+                self._has_nameless_case = False
+                if case.passed:
+                    case.status = Status.RERUN
+            self.events.append(case)
 
 
 def _read_property(case: Outcome, name: str, value: str) -> None:

@@ -19,6 +19,8 @@ STATUSES = {
     "RERUN": Status.RERUN,
 }
 _WORD = "(" + "|".join(sorted(STATUSES, key=len, reverse=True)) + ")"
+# PyTorch's conftest formats pytest-rerunfailures' word together with its colour.
+_COLOURED_RERUN = "('RERUN', {'yellow': True})"
 _STAMP = re.compile(
     r"(?:[^\t]{1,200}\t[^\t]{1,200}\t)?\ufeff?"
     r"(?:\[(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]+)?\]"
@@ -47,7 +49,7 @@ def clean(line: str) -> str:
     line = strip_ansi(line)
     while stamp := _STAMP.match(line):
         line = line[stamp.end() :]
-    return line.rstrip()
+    return line.replace(_COLOURED_RERUN, "RERUN").rstrip()
 
 
 def end_of_parameters(text: str, start: int) -> int:
@@ -73,6 +75,7 @@ def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tupl
 
 
 def result_line(line: str) -> ResultLine | None:
+    """Read a line that `clean` returned."""
     if leading := _LEADING.match(line):
         taken = take_id(line, leading.end(), may_have_spaces=True)
         test, rest = taken or ("", "")

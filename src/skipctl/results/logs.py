@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from skipctl.model.nodeid import split_names, split_path
 from skipctl.model.outcome import Event, Origin, Outcome, Problem, Status, Unnamed
 from skipctl.results.log_lines import ResultLine, clean, result_line, status_alone
+from skipctl.results.names import without_group
+from skipctl.results.retries import RESUMES, Ending, Retries
 from skipctl.results.tracebacks import Traceback, with_type
 
 FATAL = re.compile(
@@ -21,24 +23,38 @@ _TOTALS = re.compile(
 _STOPPED = re.compile(r"!+ (.*?) !+|(INTERNALERROR)>.*")
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running ['\"](.*)['\"]")
 _WORKER = re.compile(r"\[(gw\d+)\] ")
+_GAVE_UP = re.compile(
+    r"(?:=+ xdist: )?(worker gw\d+ crashed and worker restarting disabled"
+    r"|maximum crashed workers reached: \d+)(?: =+)?"
+)
+_PERCENT = re.compile(r"\[ *(\d+)%\]")
+# A quiet run has no banner, and one that cannot start has none either.
+_SIGN_OF_A_RUN = re.compile(
+    r"[.FEsxXR]+ +\[[ \d%/]+\]|bringing up nodes\.\.\.|ImportError while loading conftest .*"
+    r"|ERROR: (?:usage: |file or directory not found: ).*"
+)
+# Other text has such lines too, so they count only as the first or the last.
+_UNFINISHED_PROGRESS = re.compile(r"[.FEsxXR]+(?:(?:Killed|Terminated|Aborted|\S*sh: ).*)?")
 _ERRORS_KEPT_WHOLE = 1000
 _CHARACTERS_OF_LATER_ERRORS = 400
 
 
 def read_log(lines: Iterable[str]) -> Iterator[Event]:
-    session = _Session(0)
+    session, retries = _Session(0), Retries()
     for raw in lines:
         line = clean(raw)
         if "test session starts" in line and _BANNER.fullmatch(line):
-            yield from session.close(None)
+            yield from session.close(None, retries)
             session = _Session(session.number + 1, has_begun=True)
         elif line[-1:] in ("s", "=", ")") and (totals := _TOTALS.fullmatch(line)):
             counts = re.findall(r"(\d+) ([a-z ]+)", totals[1])
-            yield from session.close({word: int(number) for number, word in counts})
+            yield from session.close({word: int(number) for number, word in counts}, retries)
             session = _Session(session.number + 1)
         elif event := session.feed(line):
             yield event
-    yield from session.close(None)
+    session.end_with_the_log()
+    yield from session.close(None, retries)
+    yield from retries.release()
 
 
 def _heading(test_id: str) -> str:
@@ -64,21 +80,50 @@ class _Session:
         self._fatal: Outcome | None = None
         self._named = self._failure_lines = self._section_count = 0
         self._has_progress_lines = False
+        self._ending = Ending()
         self._problems: list[Problem] = []
+        self._crashes: dict[str, Outcome] = {}
+        self._uncollected: set[str] = set()
+        self._torn_down: set[str] = set()
+        """Like `_uncollected`, these are titles of sections."""
+        self._with_unseen_subtests: dict[str, Status] = {}
+        self._named_by_status: Counter[Status] = Counter()
+        self._percent: str | None = None
+        self._last_line = ""
 
     def feed(self, line: str) -> Event | None:
+        if line:
+            if not self._last_line and not self.number and _UNFINISHED_PROGRESS.fullmatch(line):
+                self._has_begun = True
+            self._last_line = line
+        if "crashed " in line and (gave_up := _GAVE_UP.fullmatch(line)):
+            self._stop(f"xdist gave up: {gave_up[1]}")
         if line.startswith(("=", "_", "-")) and self._read_rule(line):
             return None
         if crash := ("crashed while" in line and _WORKER_CRASH.search(line)):
-            self._failures[crash[1].replace("\\", "/")] = [crash[0]]
+            test = without_group(crash[1].replace("\\", "/"))
+            origin = Origin(self.number, crash[0].split()[1].strip("'"))
+            self._crashes[test] = Outcome(test, Status.CRASHED, crash[0], origin=origin)
+            self._failures.setdefault(test, [])
         elif self._section:
             self._note_worker(self._section[0], line)
             self._section[1].feed(line)
         elif stopped := _STOPPED.fullmatch(line):
-            self._problems.append(Problem(f"the run was cut short: {stopped[1] or stopped[2]}"))
+            self._stop(stopped[1] or stopped[2])
+        elif line.startswith("stepcurrent") and (resumes := RESUMES.fullmatch(line)):
+            self._ending.is_resumed, self._ending.retried = True, resumes[1]
         elif self._part in ("", "short test summary info"):
             return self._read_progress(line)
         return None
+
+    def _stop(self, cause: str) -> None:
+        problem = Problem(f"the run was cut short: {cause}")
+        if problem not in self._ending.stops:
+            self._ending.stops.append(problem)
+
+    def end_with_the_log(self) -> None:
+        if _UNFINISHED_PROGRESS.fullmatch(self._last_line):
+            self._has_begun = True
 
     def _note_worker(self, test: str, line: str) -> None:
         if worker := _WORKER.match(line):
@@ -94,6 +139,10 @@ class _Session:
         elif section and self._part in ("", "FAILURES", "ERRORS"):
             title = section[1].replace("\\", "/") if section[1].endswith(".py") else section[1]
             self._section = title, Traceback()
+            if "_ ERROR collecting " in line:
+                self._uncollected.add(title)
+            elif "_ ERROR at teardown of " in line:
+                self._torn_down.add(title)
         return True
 
     def _end_section(self) -> None:
@@ -108,6 +157,10 @@ class _Session:
         self._section = None
 
     def _read_progress(self, line: str) -> Event | None:
+        if line.endswith("%]") and (percent := _PERCENT.fullmatch(line[-6:])):
+            self._percent = percent[1]
+        if not self._has_begun and _SIGN_OF_A_RUN.fullmatch(line):
+            self._has_begun = True
         result = result_line(line) if "::" in line or line.startswith("ERROR") else None
         if result is None and self._running and (status := status_alone(line)):
             result = ResultLine(self._running, status)
@@ -115,6 +168,8 @@ class _Session:
             self._running = result.id if result else self._running
             self._read_crash(line)
             return None
+        # pytest names a test twice if a subtest was reported while output was captured.
+        is_named_again = result.id == self._running and line.startswith(result.id)
         self._has_begun, self._running = True, None
         if result.status is Status.FAILED:
             self._note_worker(result.id, line)
@@ -124,10 +179,16 @@ class _Session:
                 messages.append(with_type(result.message))
             return None
         if self._part and self._has_progress_lines:
+            if result.status is Status.XFAILED and result.id in self._with_unseen_subtests:
+                self._with_unseen_subtests[result.id] = Status.XFAILED
             return None  # the summary repeats it
         self._has_progress_lines = not self._part
         self._named += 1
-        return Outcome(result.id, result.status)
+        self._named_by_status[result.status] += 1
+        if is_named_again and result.status is Status.PASSED:
+            self._with_unseen_subtests[result.id] = Status.PASSED
+            return None
+        return Outcome(result.id, result.status, origin=Origin(self.number))
 
     def _read_crash(self, line: str) -> None:
         if self._fatal:
@@ -144,27 +205,71 @@ class _Session:
             else:
                 self._fatal = Outcome(self._running or "", Status.CRASHED, fatal[0])
 
-    def close(self, totals: dict[str, int] | None) -> Iterator[Event]:
+    def close(self, totals: dict[str, int] | None, retries: Retries) -> Iterator[Event]:
         self._end_section()
+        ending = self._ending
+        is_a_run = self._has_begun or self._sections or self._failures or ending.stops
+        if totals is None and not is_a_run:
+            return  # only text between two runs
+        yield from self._tests_with_unseen_subtests(totals or {})
+        yield from self._skipped_before_a_teardown_error(totals or {})
         sharing = Counter(map(_heading, self._failures))
         for test_id, messages in self._failures.items():
-            yield from self._outcomes(test_id, messages, sharing)
+            ending.failures += self._outcomes(test_id, messages, sharing)
         for heading, errors in self._sections.items():
-            chain, bracket, params = heading.partition("[")
-            if re.fullmatch(r"[\w.]*test[\w.]*|\S+\.py", chain, re.IGNORECASE):
-                names = chain if chain.endswith(".py") else chain.replace(".", "::")
-                test_id = names + bracket + params
-                yield from (self._failure(test_id, heading, error) for error in errors)
-        yield from dict.fromkeys(self._problems)
+            self._add_sections_without_an_id(heading, errors)
+        if totals is None and (self._has_begun or self._sections):
+            self._add_sudden_end()
+        elif self._crashes and not ending.stops and self._percent not in (None, "100"):
+            self._stop(f"xdist gave up at {self._percent}%")  # which it does not say under -q
+        yield from retries.add(ending)
+        yield from self._problems
         if totals is not None:
             yield from self._check_totals(totals)
-        elif self._has_begun or self._sections:
-            if self._fatal and self._fatal.id and self._fatal.id not in self._failures:
-                yield self._fatal
-            cause = (
-                f"crashed ({self._fatal.error})" if self._fatal else "ends before pytest's summary"
-            )
-            yield Problem(f"the run {cause}" + (f", in {self._running}" if self._running else ""))
+
+    def _tests_with_unseen_subtests(self, totals: dict[str, int]) -> Iterator[Outcome]:
+        """A unittest case is shown as passed though a subtest xfailed. Only the totals count it."""
+        tests = self._with_unseen_subtests
+        xfailed = totals.get("xfailed", 0) + totals.get("subtests xfailed", 0)
+        has_unseen_xfails = xfailed > self._named_by_status[Status.XFAILED]
+        is_summarized = Status.XFAILED in tests.values()
+        for test_id, status in tests.items():
+            if has_unseen_xfails and not is_summarized:
+                # Among several, it is unknown which one it was; RERUN is no evidence of a pass.
+                yield Outcome(test_id, Status.XFAILED if len(tests) == 1 else Status.RERUN)
+            else:
+                yield Outcome(test_id, status)
+
+    def _skipped_before_a_teardown_error(self, totals: dict[str, int]) -> Iterator[Outcome]:
+        """A quiet log does not name skipped tests, so one that failed only there may be one."""
+        if totals.get("skipped", 0) <= self._named_by_status[Status.SKIPPED]:
+            return
+        for test_id in self._failures:
+            heading = _heading(test_id)
+            if heading in self._torn_down and len(self._sections.get(heading, ())) == 1:
+                self._named += 1
+                yield Outcome(test_id, Status.SKIPPED, origin=Origin(self.number))
+
+    def _add_sections_without_an_id(self, heading: str, errors: deque[str]) -> None:
+        chain, bracket, params = heading.partition("[")
+        if errors and heading in self._uncollected and not heading.endswith(".py"):
+            cause = errors[0].partition("\n")[0][:_CHARACTERS_OF_LATER_ERRORS]
+            self._problems.append(Problem(f"{heading} failed to collect, so it never ran: {cause}"))
+        elif re.fullmatch(r"[\w.]*test[\w.]*|\S+\.py", chain, re.IGNORECASE):
+            names = chain if chain.endswith(".py") else chain.replace(".", "::")
+            test_id = names + bracket + params
+            self._ending.failures += (self._failure(test_id, heading, error) for error in errors)
+        else:
+            self._section_count -= len(errors)
+
+    def _add_sudden_end(self) -> None:
+        fatal = self._fatal
+        if fatal and fatal.id and fatal.id not in self._failures:
+            fatal.origin = Origin(self.number)
+            self._ending.failures.append(fatal)
+        cause = f"crashed ({fatal.error})" if fatal else "ends before pytest's summary"
+        place = f", in {self._running}" if self._running else ""
+        self._ending.stops.append(Problem(f"the run {cause}{place}"))
 
     def _outcomes(
         self, test_id: str, messages: list[str], sharing: dict[str, int]
@@ -175,11 +280,16 @@ class _Session:
         # Tests of one name in several files have their sections in the order of the summary.
         own = min(len(sections), 1) if sharing[heading] else len(sections)
         errors = [sections.popleft() for _ in range(own)]
-        for error in dict.fromkeys(errors or messages or [""]):
+        crash = self._crashes.get(test_id)
+        if crash:  # the summary has it too, perhaps cut
+            messages = [text for text in messages if not crash.error.startswith(text.rstrip("."))]
+        for error in dict.fromkeys(errors or messages or ([] if crash else [""])):
             outcome = self._failure(test_id, heading, error)
             if not errors and outcome.status is Status.FAILED:  # the summary cuts long messages
                 outcome.is_error_partial = not error or error.endswith("...")
             yield outcome
+        if crash:
+            yield crash
 
     def _failure(self, test_id: str, heading: str, error: str) -> Outcome:
         worker = self._workers.get(test_id) or self._workers.get(heading, "")

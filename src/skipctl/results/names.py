@@ -7,6 +7,13 @@ _TEST_MODULE = re.compile(r"test_?\w*|\w+_tests?")
 _OTHER_SUFFIX = re.compile(r"ya?ml|json|toml|txt|rst|md|ipynb|feature|mlir|cpp|cu")
 
 
+def without_group(name: str) -> str:
+    """Remove the `@group` that xdist's loadgroup appends. Parameters may hold an `@` too."""
+    start = name.rfind("]") + 1 or name.rfind("::") + 1
+    at = name.find("@", start)
+    return name[:at] if at > 0 else name
+
+
 def split_dotted(classname: str) -> tuple[list[str], list[str]]:
     """Split `a.b.test_x.Cls` into module parts and classes. Only letter case tells them apart."""
     parts = [part for part in classname.split(".") if part]

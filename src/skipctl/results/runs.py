@@ -15,18 +15,29 @@ _GPU_ERROR = re.compile(
 )
 
 
+# What pytest reports for a test whose subtests failed. The short summary may cut it.
+_FAILED_SUBTESTS = re.compile(r"contains \d+(?: failed subtests?|[ a-z]*\.\.\.)")
+
+
 def read_run(source: Source, fatal_errors: Sequence[str] = ()) -> Iterator[Event]:
     """Yield a run's `RunRecord`, if it has one, before its outcomes.
 
     A run with a record names its culprits and victims itself. In any other they are inferred.
     """
     culprits = _Culprits(fatal_errors)
+    failed = set()
     for event in source.events():
-        if not isinstance(event, Outcome) or not event.is_failure:
-            yield event
-        elif not culprits.is_planned_exit(event):
+        if isinstance(event, Outcome) and event.is_failure:
+            is_an_echo = _key(event) in failed and _FAILED_SUBTESTS.fullmatch(event.error)
+            if is_an_echo or culprits.is_planned_exit(event):
+                continue
+            failed.add(_key(event))
             culprits.mark(event)
-            yield event
+        yield event
+
+
+def _key(outcome: Outcome) -> tuple[int, str | None, str]:
+    return outcome.origin.session, outcome.classname, outcome.id
 
 
 class _Culprits:
@@ -38,8 +49,7 @@ class _Culprits:
     def is_planned_exit(self, failure: Outcome) -> bool:
         """A suite's hook may end the worker after a GPU error. xdist reports that as a crash."""
         origin = failure.origin
-        test = origin.session, failure.classname, failure.id
-        if not failure.is_worker_crash or test not in self._failed_on_the_gpu:
+        if not failure.is_worker_crash or _key(failure) not in self._failed_on_the_gpu:
             return False
         self._by_process.pop((origin.session, origin.worker), None)
         return True
@@ -49,13 +59,13 @@ class _Culprits:
         has_fatal_error = is_fatal(failure.error, self._fatal_errors)
         is_from_gpu = failure.is_fatal or has_fatal_error or bool(_GPU_ERROR.search(failure.error))
         if is_from_gpu:
-            self._failed_on_the_gpu.add((origin.session, failure.classname, failure.id))
+            self._failed_on_the_gpu.add(_key(failure))
         is_recorded = origin.machine is not None or failure.is_fatal or failure.victim_of
         if is_recorded or failure.status is not Status.FAILED:
             return
         process = origin.session, origin.worker
         culprit = self._by_process.get(process)
-        if culprit is None or (culprit.classname, culprit.id) == (failure.classname, failure.id):
+        if culprit is None or _key(culprit) == _key(failure):
             if has_fatal_error:
                 failure.is_fatal = True
                 self._by_process[process] = failure
