@@ -28,7 +28,6 @@ _EXACT_TYPES = {
     for status in (Status.FAILED, Status.CRASHED, Status.HUNG)
 }
 _RERUNS = {"rerun", "rerunFailure", "rerunError", "flakyFailure", "flakyError"}
-_MACHINE = "skipctl_machine"
 # GoogleTest and CTest say it in an attribute, and add no child.
 _NOT_RUN = {"notrun", "disabled", "skipped", "suppressed"}
 
@@ -186,7 +185,7 @@ class _Reader:
 def _read_property(case: Outcome, name: str, value: str) -> None:
     if name == junit.ID and value:
         case.id, case.classname, case.is_from_base = value, None, True
-    elif name == _MACHINE and value:
+    elif name == junit.MACHINE and value:
         case.origin = case.origin._replace(machine=value)
     elif name == junit.FATAL:
         case.is_fatal = True
