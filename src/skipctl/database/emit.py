@@ -9,7 +9,7 @@ from skipctl.machine.facts import FACTS
 _PLAIN = re.compile(r"[A-Za-z_](?:(?!: | #).)*(?<![: ])")
 _OTHER_TYPES = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 # Keys whose values are numbers, booleans or dates to an editor.
-_TYPED = {"version", "intermittent", "opened", "expires"}
+_TYPED = {"version", "intermittent", "may_crash", "opened", "expires"}
 _TYPED.update(key for key, fact in FACTS.items() if fact.shape == "flag")
 
 

@@ -54,8 +54,14 @@ class RuleModel(Model):
     env: Filled[dict[Variable, Value]] = Field({}, description="A workaround's variables.")
     intermittent: fields.Boolean = Field(False, description="The skipped tests sometimes pass.")
 
+    may_crash: fields.Boolean = Field(
+        False, description="For xfail and flaky: a crash or a hang is a known failure too."
+    )
+
     @model_validator(mode="after")
     def _fits_its_action(self) -> RuleModel:
+        if self.may_crash and self.action not in ("xfail", "flaky"):
+            raise ValueError("`may_crash` is for xfail and flaky rules; remove it")
         if self.action == "workaround" and not self.env:
             raise ValueError("a workaround needs `env: {NAME: value}`")
         if self.env and self.action != "workaround":

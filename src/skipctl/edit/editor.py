@@ -20,7 +20,7 @@ from skipctl.rules.rules import Issue, Rule
 Data = dict[str, Any]
 Steps = Sequence[str | int]
 
-_KEYS_IN_ORDER = "action error intermittent env when unless files tests dtypes params"
+_KEYS_IN_ORDER = "action error may_crash intermittent env when unless files tests dtypes params"
 
 
 def as_written(value: Any) -> Any:

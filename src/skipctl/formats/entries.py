@@ -47,6 +47,7 @@ class Entry:
     error: str | None = None
     file: str | None = None
     dtype: str | None = None
+    may_crash: bool = False
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,11 @@ def read(
                 imported.leave_out(NOT_UNDERSTOOD, path, None, message)
             else:
                 origin, selector = f"{name} {places} {case.test}", case.test.removeprefix(_CHECKOUT)
-                entries = [Entry(origin, selector, reason, place, action) for place in places]
+                # A label excuses the test however it fails.
+                entries = [
+                    Entry(origin, selector, reason, place, action, may_crash=True)
+                    for place in places
+                ]
                 imported.add(path, None, entries)
     return imported
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from skipctl.model.nodeid import Arguments
@@ -15,6 +15,18 @@ NOW_PASSES = "[XPASS(strict)] now passes"
 """Saved JUnit files hold this text, so it never changes."""
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running")
 _PYTEST_TIMEOUT = "Failed: Timeout"
+_STRICT_XPASS = "[XPASS(strict)]"
+_BETWEEN_ERRORS = "\n--- and also ---\n"
+"""Saved results hold this text too."""
+
+
+def join_errors(errors: Iterable[str]) -> str:
+    """Return the text of a failure that holds several errors."""
+    return _BETWEEN_ERRORS.join(dict.fromkeys(errors))
+
+
+def split_errors(failure: str) -> list[str]:
+    return failure.split(_BETWEEN_ERRORS)
 
 
 class Status(str, enum.Enum):
@@ -103,6 +115,18 @@ class Outcome:
         if self.status is Status.HUNG:
             return not self.error.startswith(_PYTEST_TIMEOUT)
         return self.status is Status.CRASHED
+
+    @property
+    def is_strict_xpass(self) -> bool:
+        """It passed, and its own strict xfail marker made that a failure. No rule can hide it."""
+        return self.is_failure and self.error.startswith(_STRICT_XPASS)
+
+    def each_error(self) -> list[Outcome]:
+        """Return one outcome for each of the errors that this failure holds."""
+        errors = split_errors(self.error)
+        if len(errors) == 1 or self.ends_process:
+            return [self]
+        return [replace(self, status=Status.of_error(error), error=error) for error in errors]
 
     @property
     def is_worker_crash(self) -> bool:

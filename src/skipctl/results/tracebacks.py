@@ -1,14 +1,26 @@
-"""From a printed traceback to the text that signatures match: `Type: message`, and its causes."""
+"""From a printed traceback to the text that signatures match. rules/exceptions.py is its twin."""
+
+from __future__ import annotations
 
 import re
+from dataclasses import dataclass, field
 
-from skipctl.rules.signatures import without_repro
+from skipctl.model.outcome import join_errors
+from skipctl.results.frames import Frame, Frames, was_replaced
+from skipctl.rules.chains import Link, chain_text, is_accounted_for
+from skipctl.rules.exceptions import DOCTEST_FAILED, DOCTEST_RAISED, without_repro
 from skipctl.support import limits
 
 _HANDLED = "During handling of the above exception"
 _CAUSED = "The above exception was the direct cause"
 _NATIVE_START = re.compile(r"[A-Za-z_][\w.<>]*(?:: |:?$)")
-_GROUP_MARGIN = re.compile(r"^ *[|+] ")
+_GROUP_START = re.compile(r" *(?:\+ Exception Group Traceback |\| .* \(\d+ sub-exceptions?\)$)")
+_GROUP_MARGIN = re.compile(r"( *)[|+](?: |$)")
+_GROUP_RULE = re.compile(r"( *)\+(-\+)?-{16}(?: (\d+|\.\.\.) )?-+")
+_DOCTEST_EXAMPLE = re.compile(r"(?:\d{3,}|\?\?\?) +>>> (.*)")
+_DOCTEST_REPORT = re.compile(r"Expected(?::| nothing)$|Differences \(")
+_DOCTEST_END = re.compile(r".+:(?:\d+|None): (DocTestFailure|UnexpectedException)")
+_MOST_EXCEPTIONS = 1000
 
 
 def with_type(message: str) -> str:
@@ -16,48 +28,138 @@ def with_type(message: str) -> str:
     return f"AssertionError: {message}" if message.startswith("assert ") else message
 
 
+@dataclass
+class _Printed:
+    """One exception, as it is read."""
+
+    follows_its_cause: bool = False
+    frames: Frames = field(default_factory=Frames)
+    members: list[list[_Printed]] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    opening: list[str] = field(default_factory=list)
+    """An exception that was never raised is printed with no frame before its message."""
+    size: int = 0
+    margin: int = 0
+    is_after_frame: bool = False
+    is_in_message: bool = False
+
+    def feed(self, line: str) -> None:
+        if self.is_in_message:
+            self._keep(self.lines, line)
+        elif line.startswith("E  ") or (line == "E" and self.lines):
+            if not self.lines:
+                self.margin = len(line) - len(line[1:].lstrip())
+            has_margin = line[1 : self.margin].isspace()
+            self._keep(self.lines, line[self.margin :] if has_margin else line[1:].lstrip())
+        elif (self.is_after_frame and _NATIVE_START.match(line)) or line.startswith("[XPASS("):
+            self.is_in_message = True
+            self._keep(self.lines, line)
+        else:
+            self.is_after_frame |= line.startswith('  File "')
+            self.frames.feed(line)
+            if not self.frames.frames and (self.opening or _NATIVE_START.match(line)):
+                self._keep(self.opening, line)
+
+    def _keep(self, lines: list[str], line: str) -> None:
+        if self.size < limits.ERROR_CHARACTERS:
+            lines.append(line)
+            self.size += len(line) + 1
+
+    def text(self) -> str:
+        lines = _from_type(self.lines or self.opening)
+        return without_repro(with_type("\n".join(lines).strip()))
+
+
 class Traceback:
     """Takes the lines of one failure, in pytest's style or in Python's own."""
 
     def __init__(self) -> None:
-        self._chain: list[list[str]] = [[]]
-        self._size = 0
-        self._is_after_frame = False
-        self._is_in_message = False
-        self._margin = 0
+        self._open: list[list[_Printed]] = [[_Printed()]]
+        """The chain that is being read at each depth of grouping."""
+        self._count = 0
+        self._has_group = False
+        self._example: str | None = None
+        self._doctests: list[str] = []
 
     def feed(self, line: str) -> None:
-        if line.startswith((_HANDLED, _CAUSED)):
-            if line.startswith(_HANDLED):
-                self._chain, self._size = [], 0
-            self._chain.append([])
-            self._is_after_frame = self._is_in_message = False
+        if self._count >= _MOST_EXCEPTIONS or self._read_doctest(line):
             return
-        line = _GROUP_MARGIN.sub("", line)
-        if line.startswith("E  ") and not self._is_in_message:
-            if not self._chain[-1]:
-                self._margin = len(line) - len(line[1:].lstrip())
-            self._keep(
-                line[self._margin :] if line[1 : self._margin].isspace() else line[1:].lstrip()
-            )
-        elif line.startswith('  File "') and not self._is_in_message:
-            self._is_after_frame = True
-        elif self._is_in_message or (self._is_after_frame and _NATIVE_START.match(line)):
-            self._is_in_message = True
-            self._keep(line)
+        self._has_group = self._has_group or bool(_GROUP_START.match(line))
+        depth = 0
+        if self._has_group:
+            if rule := _GROUP_RULE.fullmatch(line):
+                self._read_rule(rule)
+                return
+            if margin := _GROUP_MARGIN.match(line):
+                depth = min(max(len(margin[1]) // 2 - 1, 0), len(self._open) - 1)
+                line = line[margin.end() :]
+        chain = self._open[depth]
+        if line.startswith((_HANDLED, _CAUSED)):
+            chain.append(_Printed(follows_its_cause=line.startswith(_CAUSED)))
+            self._count += 1
+        else:
+            chain[-1].feed(line)
 
-    def _keep(self, line: str) -> None:
-        if self._size < limits.ERROR_CHARACTERS:
-            self._chain[-1].append(line)
-            self._size += len(line) + 1
+    def _read_rule(self, rule: re.Match[str]) -> None:
+        """A numbered rule begins a member. The first one stands in the margin of its group."""
+        depth = len(rule[1]) // 2 - (0 if rule[2] else 1)
+        if rule[3] and 0 < depth <= min(len(self._open), limits.NESTING):
+            self._open[depth:] = [[_Printed()]]
+            self._open[depth - 1][-1].members.append(self._open[depth])
+            self._count += 1
+
+    def _read_doctest(self, line: str) -> bool:
+        current = self._open[0][-1]
+        if not current.lines and (example := _DOCTEST_EXAMPLE.fullmatch(line)):
+            self._example = example[1].strip()
+        elif self._example is None:
+            return False
+        elif not current.lines and _DOCTEST_REPORT.match(line):
+            current.lines, current.is_in_message = [DOCTEST_FAILED + self._example, line], True
+        elif end := _DOCTEST_END.fullmatch(line):
+            chain = _links(self._open[0], has_group=self._has_group)
+            if end[1] == "UnexpectedException":
+                chain = [Link(DOCTEST_RAISED, members=[chain])]
+            self._doctests.append(chain_text(chain))
+            self._open, self._example = [[_Printed()]], None
+            self._count += 1
+        else:
+            return False
+        return True
 
     @property
     def error(self) -> str:
-        messages = (
-            without_repro(with_type("\n".join(_from_type(lines)).strip()))
-            for lines in reversed(self._chain)
-        )
-        return "\n".join(filter(None, messages))
+        if self._doctests:
+            return join_errors(self._doctests)
+        chain = self._open[0]
+        if not any(printed.lines or printed.members for printed in chain):
+            return ""
+        return chain_text(_links(chain, has_group=self._has_group))
+
+
+def _links(chain: list[_Printed], *, has_group: bool) -> list[Link]:
+    links: list[Link] = []
+    later_frames: list[Frame] = []
+    seen = set()
+    is_cause = True
+    for printed in reversed(chain):
+        text, frames = printed.text(), printed.frames.frames
+        key = text, len(printed.members), frames[-1].line if frames else 0
+        if has_group and key in seen:
+            continue  # pytest prints the chain around a group twice
+        seen.add(key)
+        members = [_links(member, has_group=False) for member in printed.members]
+        link = Link(text, members=[member for member in members if member[0].text])
+        if not is_cause:
+            later = links[-1].text
+            is_replaced = not is_accounted_for(text, later) and was_replaced(
+                text, frames, later, later_frames
+            )
+            link.role = "replaced" if is_replaced else "handled"
+        links.append(link)
+        later_frames += frames
+        is_cause = printed.follows_its_cause
+    return links
 
 
 def _from_type(lines: list[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """Is this the known failure? The plugin, verify, prune, check and add all ask here."""
 
+from collections.abc import Sequence
+
 from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.matcher import Decision
 from skipctl.rules.rules import Rule
@@ -13,19 +15,41 @@ def fits_kind(action: str, kind: str) -> bool:
     return kind not in STATUS_OF_KIND or action not in ("xfail", "flaky")
 
 
-def is_known(failure: Outcome, rule: Rule) -> bool:
-    """Whether a test failed in the way that the rule records."""
-    if failure.victim_of:
-        return False
-    kind = rule.issue.kind
-    is_crash = kind == "crash" and failure.is_fatal
-    if STATUS_OF_KIND.get(kind, failure.status) is not failure.status and not is_crash:
-        return False
-    if rule.action in ("xfail", "flaky") and failure.ends_process:
-        return False
-    return rule.expects(failure.error)
+def is_known(failure: Outcome, rule: Rule, others: Sequence[Rule] = ()) -> bool:
+    """Whether a test failed in the way that the rule records.
+
+    Where the failure holds several errors, the test's `others` rules may know some of them.
+    """
+    return rule in _rules_knowing(failure, [rule, *others])
 
 
 def rules_expecting(failure: Outcome, decision: Decision) -> list[Rule]:
     """Return the rules that accept a failure. A test with a workaround has to pass."""
-    return [r for r in decision.rules if r.action != "workaround" and is_known(failure, r)]
+    return _rules_knowing(failure, [r for r in decision.rules if r.action != "workaround"])
+
+
+def _rules_knowing(failure: Outcome, rules: Sequence[Rule]) -> list[Rule]:
+    """Return the rules that know one of the errors, or none if an error is left over."""
+    charged: set[Rule] = set()
+    for error in failure.each_error():
+        knowing = [rule for rule in rules if _knows(rule, error)]
+        if not knowing:
+            return []
+        charged.update(knowing)
+    return [rule for rule in rules if rule in charged]
+
+
+def _knows(rule: Rule, failure: Outcome) -> bool:
+    if failure.victim_of or failure.is_strict_xpass:
+        return False
+    kind = rule.issue.kind
+    if kind == "hang" and failure.is_worker_crash:
+        return True  # pytest-timeout's thread ends the worker, and xdist reports no cause
+    is_crash = kind == "crash" and failure.is_fatal
+    if STATUS_OF_KIND.get(kind, failure.status) is not failure.status and not is_crash:
+        return False
+    if rule.action in ("xfail", "flaky") and not rule.may_crash:
+        is_unnamed_timeout = failure.status is Status.HUNG and not rule.error
+        if failure.ends_process or is_unnamed_timeout:
+            return False
+    return rule.expects(failure.error)

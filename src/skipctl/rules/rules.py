@@ -59,6 +59,7 @@ class Rule:
     line: int = 1
     pattern_lines: dict[str, int] = field(default_factory=dict)
     """The line of each regular expression, for the error if it times out."""
+    may_crash: bool = False
 
     @property
     def is_flaky_or_intermittent(self) -> bool:
@@ -68,6 +69,8 @@ class Rule:
     def behaviour_hash(self) -> str:
         """Hash what a verdict depends on. Narrowing the tests or machines leaves it the same."""
         parts = [self.action, sorted(self.error), self.env, self.intermittent, self.issue.kind]
+        if self.may_crash:  # only when set, so that other rules keep the hash in saved evidence
+            parts.append("may_crash")
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
@@ -79,6 +82,8 @@ class Rule:
     def effect(self) -> str:
         """Equal for two rules that would treat the same selector in the same way."""
         parts = [self.action, sorted(self.error), self.env, self.filters, self.when, self.unless]
+        if self.may_crash:
+            parts.append("may_crash")
         return json.dumps(parts, sort_keys=True)
 
     def located(self, error: SlowPatternError) -> SkipctlError:

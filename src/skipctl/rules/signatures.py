@@ -1,67 +1,53 @@
-"""Error signatures: the text of a failure, whether `error` matches it, and a stable part of it."""
+"""Error signatures: whether `error` matches a failure, and the stable part of one."""
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
 
+from skipctl.model.outcome import split_errors
 from skipctl.rules import patterns
+from skipctl.rules.exceptions import DOCTEST_FAILED
+from skipctl.rules.exceptions import failure_text as failure_text
+from skipctl.rules.exceptions import without_repro as without_repro
 from skipctl.rules.patterns import REGEX_PREFIX
-from skipctl.support import limits
-from skipctl.support.text import strip_ansi
 
-_REPRO = "To execute this test, run the following from the base repo dir"
-_REPRO_END = "PYTORCH_PRINT_REPRO_ON_FAILURE=0"
 _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
-_VARYING = re.compile(
-    r"""0x[0-9a-fA-F]{9,}  # an address; a short one is a status code
-    | (?:(?<=at\ )|(?<=address\ ))0x[0-9a-fA-F]+
-    | (?<![\w.])(?:[A-Za-z]:)?[\w.~-]*(?:[/\\][\w.~+-]+){2,}
-    | (?<![\w.])/[\w.~+-]+
-    | \b(?=[a-f]*\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*\b
-    | \bgw\d+\b
-    | (?<![\w.])[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:[a-zA-Z]{1,3})?(?!\w)
-    """,
-    re.VERBOSE,
-)
 _EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
-_SIGNATURE_CHARACTERS = 160
+_NUMBER = r"-?\d+(?:[.,]\d+)*(?:\.(?!\.))?(?:e[-+]?\d+)?"
+_ANY_NUMBER = r"-?\d[\d.,e+-]*"
+# What varies from run to run, and the pattern that stands for it. The first that fits is taken.
+_MASKS = (
+    (r"(?<!\w)[A-Za-z]:(?:[\\/]+[\w.~+() -]+(?=[\\/]))*[\\/]+[\w.~+-]*", ".+"),  # a Windows path
+    (r"(?<![\w.])(?:[\w.~-]*(?:[/\\]+[\w.~+@=-]+){2,}|/[\w.~+-]+)", r"\S+"),
+    (r"\btmp[a-z\d_]{8}\b", r"tmp\w+"),
+    # Where pytest shortens a text depends on the terminal and on -v.
+    (r"(?:(?<!\w)(?:0x\w*|-?\d[\d., -]*?))?\.\.\.\w*(?:[\d., -]*\d)?", ".*"),
+    # An address. A short number in hexadecimal is a status code.
+    (r"0x[\da-fA-F]{9,}|(?:(?<=at )|(?<=address ))0x[\da-fA-F]+", r"0x\w+"),
+    (r"\b\d{4}-\d\d-\d\dT[\d:.]+Z?|\b[\da-f]{8}(?:-[\da-f]{4,}){4}\b", r"\S+"),
+    (r"\bgw\d+\b", r"gw\d+"),
+    (r"\b\d+(?:x\d+)+\b", r"\d[\dx]*"),
+    (rf"(?<![\w.]){_NUMBER}(?: ?(?:[KMGT]i?B|bytes)|[mun]?s)\b", r"\d[\d.,]* ?\w+"),
+    (
+        rf"(?<=\[) *{_NUMBER}(?:, +{_NUMBER})*(?!\w)|(?<=\(){_NUMBER}(?:, +{_NUMBER})+(?!\w)",
+        r"[\d.,e +-]+",
+    ),
+    (rf"(?<![\w.]){_NUMBER}(?!\w)", _ANY_NUMBER),
+    (r"\b(?=[a-f]*\d)[\da-f]{8,}\b", r"[\da-f]+"),  # a hash
+)
+_BEFORE_A_CODE = re.compile(r"(?i:\b(?:code|errno|status|signal|winerror))[:=]? ?$")
+_CODE_NAME = re.compile(r"\b[A-Z]+(?:_RESULT)?_(?:ERROR|STATUS)_[A-Z_\d]+\b")
+_INNER_ERROR = re.compile(r"[\w.]*(?:Error|Exception): ")
+# In pytest's explanation of an assert: the attribute or the function that gave the value.
+_WHERE = re.compile(
+    r"\+ +where .*? = (?:.*\.([A-Za-z_]\w*)$"
+    r"|<(?:built-in \w+|function|bound method) (?:\S*\.)?(\w+)|(\w+)\()"
+)
+_ENDS_IN_A_NAME = re.compile(r"(?:[a-z]\d+|\w_\w+|::\w+)$")
+_SIGNATURE_CHARACTERS = 300
 _WORDS_THAT_IDENTIFY = 4
-
-
-def without_repro(message: str) -> str:
-    """Drop PyTorch's repro command: it holds the test's name, which a signature could match."""
-    first, *repros = message.split(_REPRO)
-    if not repros:
-        return message
-    return first.rstrip() + "".join(repro.partition(_REPRO_END)[2] for repro in repros)
-
-
-def _own_text(error: BaseException) -> str:
-    try:
-        message = without_repro(strip_ansi(str(error)[: limits.ERROR_CHARACTERS]))
-    except Exception:
-        message = "<unprintable>"
-    kind = type(error)
-    lines = [f"{kind.__name__}: {message}" if message else kind.__name__]
-    if kind.__module__ not in ("builtins", "__main__"):
-        # Logs show the type with its module, and users paste from logs.
-        first_line = message.partition("\n")[0]
-        lines.append(f"{kind.__module__}.{kind.__qualname__}: {first_line}")
-    return "\n".join(lines)
-
-
-def failure_text(error: BaseException) -> str:
-    """Return `Type: message` for an error and its causes. `__context__` was handled: left out."""
-    seen: list[BaseException] = []
-    waiting = [error]
-    while waiting and len(seen) < limits.NESTING:
-        current = waiting.pop(0)
-        if not any(current is earlier for earlier in seen):
-            seen.append(current)
-            if current.__cause__ is not None:
-                waiting.append(current.__cause__)
-            if type(current).__name__.endswith("ExceptionGroup"):
-                waiting += getattr(current, "exceptions", ())
-    return "\n".join(map(_own_text, seen))
+_ANY_LINES = r"[\s\S]*"
 
 
 def check_signature(text: str) -> str:
@@ -81,8 +67,8 @@ def signature_matches(signatures: Sequence[str], failure: str) -> bool:
 
 
 def headline(failure: str) -> str:
-    """Return the line that says what went wrong, skipping PyTorch's wrapper."""
-    lines = [line.strip() for line in failure.splitlines() if line.strip()]
+    """Return the line that says what went wrong first, skipping PyTorch's wrapper."""
+    lines = _lines(split_errors(failure)[0])
     if not lines:
         return ""
     if _WRAPPER.match(lines[0]):
@@ -93,30 +79,116 @@ def headline(failure: str) -> str:
     return lines[0]
 
 
-def _fixed_pieces(failure: str) -> list[str]:
-    # Where pytest shortens a text depends on the terminal and on -v.
-    line = headline(failure).partition("...")[0]
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+class _Piece(NamedTuple):
+    text: str
+    mask: str = ""
+    """The pattern for a text that varies."""
+
+
+@cache
+def _varying() -> re.Pattern[str]:
+    """Compiled on demand: the plugin never needs it."""
+    return re.compile("|".join(f"({varying})" for varying, _ in _MASKS))
+
+
+def _masked(line: str) -> list[_Piece]:
     if len(line) > _SIGNATURE_CHARACTERS:
         line = line[:_SIGNATURE_CHARACTERS].rpartition(" ")[0] or line[:_SIGNATURE_CHARACTERS]
-    return _VARYING.split(line)
+    if line.startswith(DOCTEST_FAILED):
+        return [_Piece(line)]  # source code, whose numbers do not vary
+    pieces, position = [], 0
+    for found in _varying().finditer(line):
+        assert found.lastindex
+        mask, before = _MASKS[found.lastindex - 1][1], line[position : found.start()]
+        if mask != _ANY_NUMBER or not _BEFORE_A_CODE.search(before):
+            pieces += [_Piece(before), _Piece(found[0], mask)]
+            position = found.end()
+    return [*pieces, _Piece(line[position:])]
+
+
+def _detail(error: str, line: str) -> list[_Piece]:
+    """Return what tells an error from others with the same headline, if a later line does."""
+    rest = error.partition(line[:_SIGNATURE_CHARACTERS])[2]
+    message = line.partition(": ")[2] or line
+    later = [text for text in _lines(rest) if not text.endswith(message)]
+    if line.endswith(":") and later and len(line) <= _SIGNATURE_CHARACTERS:
+        return _masked(next(filter(_INNER_ERROR.match, later), later[0]))
+    if message.startswith("assert "):
+        where = next((text for text in later if text.startswith("+  where ")), "")
+        if len(where) <= 4 * _SIGNATURE_CHARACTERS and (found := _WHERE.match(where)):
+            return [_Piece("where "), _Piece("", r".*\b"), _Piece(found[found.lastindex or 0])]
+    elif not _CODE_NAME.search(line[:_SIGNATURE_CHARACTERS]) and (code := _CODE_NAME.search(rest)):
+        return [_Piece(code[0][:_SIGNATURE_CHARACTERS])]
+    return []
+
+
+def _pieces(error: str) -> list[_Piece]:
+    line = headline(error)
+    pieces = _masked(line)
+    if line and (detail := _detail(error, line)):
+        pieces += [_Piece("", _ANY_LINES), *detail]
+    return pieces
 
 
 def cause_of(failure: str) -> str:
     """Return a key that failures with one cause share."""
-    return "N".join(_fixed_pieces(failure))
+    keys = {
+        "".join("N" if piece.mask else piece.text for piece in _pieces(error))
+        for error in split_errors(failure)
+    }
+    return "\n".join(sorted(keys))
 
 
-def stable_signature(failure: str) -> str | None:
-    """Propose an `error` without the numbers, addresses and paths that vary between runs."""
-    pieces = _fixed_pieces(failure)
-    lead = pieces[0].rstrip(" ([=:,'\"" if len(pieces) > 1 else " ([=:,")
-    words = len(_EXCEPTION_TYPE.sub("", lead, count=1).split())
-    has_every_word = words > 1 and not re.search(r"[^\W\d]", "".join(pieces[1:]))
-    if len(pieces) == 1 or words >= _WORDS_THAT_IDENTIFY or has_every_word:
-        return lead if lead and not lead.startswith(REGEX_PREFIX) else None
-    escaped = [re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", piece) for piece in pieces]
-    return REGEX_PREFIX + r"\S+".join(escaped).removeprefix(r"\S+").rstrip()
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", text)
+
+
+def _proposal(pieces: list[_Piece]) -> str:
+    """A plain text is easier to read, so a pattern is used only where it says more."""
+    lead = pieces[0].text
+    pattern = "".join(piece.mask or _escaped(piece.text) for piece in pieces)
+    fixed_after_lead = "".join(piece.text for piece in pieces[1:] if not piece.mask)
+    if len(pieces) == 1 and re.fullmatch(r"(?:[\w.]+\.)?_*[A-Z]\w*", lead):
+        return rf"{REGEX_PREFIX}\b{pattern}$"  # a bare type must not accept every message
+    if _ENDS_IN_A_NAME.search(pieces[-1].text) and " " in pattern:
+        return rf"{REGEX_PREFIX}{pattern}\b"  # aten::add is not aten::addmm
+    if len(pieces) == 1:
+        return lead
+    if not re.search(r"[^\W\d]", lead + fixed_after_lead):
+        return "".join(piece.text for piece in pieces)  # nothing else would be left
+    words = _EXCEPTION_TYPE.sub("", lead, count=1).split()
+    is_lead_enough = len(words) >= _WORDS_THAT_IDENTIFY and words[0] != "assert"
+    if is_lead_enough and not re.search(r"[\w<>=]", fixed_after_lead):
+        return lead.rstrip(" ([=:,'\"")
+    return REGEX_PREFIX + pattern
+
+
+def _signature(error: str) -> str:
+    line = headline(error)[:_SIGNATURE_CHARACTERS].strip()
+    if line.startswith(REGEX_PREFIX):
+        return REGEX_PREFIX + _escaped(line)
+    if not line:
+        return ""
+    proposal = _proposal(_pieces(error))
+    return proposal if proposal.strip() and signature_matches([proposal], error) else line
 
 
 def stable_signatures(failures: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(stable_signature, failures))))
+    """Propose an `error` for each error in the failures, without what varies between runs."""
+    errors = dict.fromkeys(error for failure in failures for error in split_errors(failure))
+    return list(dict.fromkeys(filter(None, map(_signature, errors))))
+
+
+def stable_signature(failure: str) -> str | None:
+    """Propose one `error` for all the errors of a failure; none if it has no text."""
+    signatures = stable_signatures([failure])
+    if len(signatures) < 2:
+        return next(iter(signatures), None)
+    return REGEX_PREFIX + "|".join(
+        text.removeprefix(REGEX_PREFIX) if text.startswith(REGEX_PREFIX) else _escaped(text)
+        for text in signatures
+    )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from skipctl.model.outcome import Outcome, Status
+from skipctl.model.outcome import Outcome, Status, join_errors
 from skipctl.runners.context import RunContext
 from skipctl.runners.process_result import ProcessResult
 from skipctl.runners.supervisor import Child, StopSignal, python_command
@@ -78,7 +78,7 @@ class Runner:
             if earlier is None or earlier.passed:
                 outcomes[outcome.id] = outcome
             elif earlier.is_failure and outcome.is_failure:
-                earlier.error += f"\n{outcome.error}"
+                earlier.error = join_errors([earlier.error, outcome.error])
         if process.running:
             outcomes[process.running] = process.as_failure(process.running)
         elif not outcomes:

@@ -63,7 +63,7 @@ class Group:
         for entry in self.entries:
             text = " ".join(entry.reason.text)
             is_intermittent = entry.action == "skip" and bool(wording.INTERMITTENT.search(text))
-            treatment = entry.action, entry.error, is_intermittent, entry.file
+            treatment = entry.action, entry.error, entry.may_crash, is_intermittent, entry.file
             places[treatment, entry.selector, entry.dtype].add(entry.place)
         dtypes: dict[Any, list[str]] = defaultdict(list)
         for (treatment, selector, dtype), listed_in in places.items():
@@ -76,7 +76,13 @@ class Group:
             selectors[treatment, machines_text, tuple(sorted(names))].append(selector)
         return [
             {
-                **dict(zip(("action", "error", "intermittent", "files"), treatment, strict=True)),
+                **dict(
+                    zip(
+                        ("action", "error", "may_crash", "intermittent", "files"),
+                        treatment,
+                        strict=True,
+                    )
+                ),
                 **json.loads(machines_text),
                 "tests": tests,
                 "dtypes": names,

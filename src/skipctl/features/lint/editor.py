@@ -32,6 +32,7 @@ _USUAL_SPELLING: dict[str, Callable[[str], str]] = {
     "expires": parse_date,
     "fp64": _canonical_flag,
     "intermittent": _canonical_flag,
+    "may_crash": _canonical_flag,
     "version": lambda _: "1",
 }
 _NUMBERS = {

@@ -7,7 +7,7 @@ from skipctl.edit.editor import IssueEditor
 from skipctl.features.prune.edits import Edit, record
 from skipctl.features.prune.evidence_set import MachineResult
 from skipctl.features.prune.rule_evidence import RuleEvidence, TargetEvidence
-from skipctl.model.outcome import Status
+from skipctl.model.outcome import Outcome, Status
 from skipctl.rules.conditions import Condition, describe, holds
 from skipctl.rules.judge import is_known
 from skipctl.rules.rules import Rule
@@ -15,11 +15,17 @@ from skipctl.rules.signatures import stable_signatures
 from skipctl.support.text import count
 
 
+def _is_plain_failure(run: Outcome) -> bool:
+    return not run.is_fatal and all(
+        error.status is Status.FAILED and not error.is_strict_xpass for error in run.each_error()
+    )
+
+
 def _calls_for_xfail(results: Sequence[MachineResult], rule: Rule) -> bool:
     """An xfail runs the test and is strict, so every run must fail, without a crash or a hang."""
     return not rule.intermittent and all(
         r.result.verdict in ("still-failing", "changed")
-        and all(run.status is Status.FAILED for run in r.result.runs)
+        and all(map(_is_plain_failure, r.result.runs))
         for r in results
     )
 
@@ -28,7 +34,7 @@ def _calls_for_flaky(results: Sequence[MachineResult], rule: Rule) -> bool:
     """A failure of another kind is a new problem, which a flaky rule must not hide."""
     failures = [run for r in results for run in r.result.runs if run.is_failure]
     return any(r.result.verdict == "flaky" for r in results) and all(
-        run.status is Status.FAILED and is_known(run, rule) for run in failures
+        _is_plain_failure(run) and is_known(run, rule) for run in failures
     )
 
 
@@ -87,7 +93,8 @@ def _change_action(
     action = "xfail" if rule.action == "skip" else "flaky"
     changed: dict[str, Any] = {"action": action}
     results = [r.result for t in targets for n in sorted(names) for r in t.results.get(n, ())]
-    errors = [run.error for result in results for run in result.runs if run.is_failure]
+    failures = [run for result in results for run in result.runs if run.is_failure]
+    errors = [each.error for failure in failures for each in failure.each_error()]
     if not rule.error or not all(map(rule.expects, errors)):
         changed["error"] = stable_signatures(errors)
     if set(whole) == set(rule.tests):

@@ -1,0 +1,98 @@
+import random
+
+import pytest
+
+from skipctl.model.outcome import join_errors
+from skipctl.rules.signatures import (
+    cause_of,
+    check_signature,
+    signature_matches,
+    stable_signature,
+    stable_signatures,
+)
+
+DRIVER = "RuntimeError: level_zero backend failed with error: "
+WHERE = "AssertionError: assert False\n +  where False = <function {} at 0x7f{}>(a, b)"
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "other"),
+    [
+        (
+            "AssertionError: assert 3 == 1",
+            "AssertionError: assert -4.5 == 1",
+            "AssertionError: assert 'a' == 'b'",
+        ),
+        ("E: assert 3 < 1", "E: assert 4 < 2", "E: assert 3 > 1"),
+        (WHERE.format("allclose", 10), WHERE.format("allclose", 22), WHERE.format("equal", 10)),
+        (DRIVER + "44 (UR_A)", DRIVER + "45 (UR_A)", DRIVER + "20 (UR_B)"),
+        ("E: failed\nCL_ERROR_A in 1", "E: failed\nCL_ERROR_A in 2", "E: failed\nCL_ERROR_B"),
+        ("E: exit code 3 after 2s", "E: exit code 3 after 15ms", "E: exit code 4 after 2s"),
+        ("E: 2 kernels lack float16", "E: 3 kernels lack float16", "E: 2 kernels lack float64"),
+        ("E: no aten::add", "E: no aten::add", "E: no aten::addmm"),
+        ("E: got [ 0.1, -2.], not 2x3", "E: got [-1e-3], not 4x5x6", "E: got [nan], not 2x3"),
+        (
+            "E: rank 0 raised:\nOSError: a",
+            "E: rank 1 raised:\nOSError: a",
+            "E: rank 0 raised:\nKeyError: b",
+        ),
+        (
+            r"E: 'C:\\Users\\A B\\x1.dll' is locked",
+            r"E: 'D:\t\y.dll' is locked",
+            r"E: 'D:\t\y.dll' is gone",
+        ),
+        ("E: tmpab_12xyz is locked", "E: tmpqqqqqqq1 is locked", "E: tmpab_12xyz is gone"),
+        ("AssertionError", "AssertionError", "AssertionError: wrong"),
+    ],
+)
+def test_a_signature_keeps_what_identifies_and_masks_what_varies(first, same, other):
+    signatures = stable_signatures([first])
+    assert signature_matches(signatures, same)
+    assert not signature_matches(signatures, other)
+    assert cause_of(first) == cause_of(same) != cause_of(other)
+
+
+def test_each_error_of_a_failure_gets_a_signature():
+    failure = join_errors(["A: one", "B: two (x)"])
+    assert stable_signatures([failure]) == ["A: one", "B: two (x)"]
+    assert stable_signature(failure) == r"re:A: one|B: two \(x\)"
+    assert (
+        cause_of(failure) == cause_of(join_errors(["B: two (x)", "A: one"])) != cause_of("A: one")
+    )
+
+
+def test_any_signature_is_valid_and_matches_its_error_but_not_everything():
+    words = [
+        "E:",
+        "re:",
+        "assert",
+        "1",
+        "-2.5e3",
+        "001",
+        "0x7f00aa00bb00",
+        "...",
+        "/t/a",
+        "C:\\a\\b",
+        "[",
+        "]",
+        "(",
+        ")",
+        "\\",
+        "*",
+        "'",
+        "é",
+        ":",
+        "_",
+        "3ms",
+        "a_b",
+        "Error",
+    ]
+    words += [" ", " ", "\n", "\r", "\t", "code ", "A_ERROR_B", "x" * 310, "\n +  where 1 = f("]
+    generator = random.Random(0)
+    for _ in range(1500):
+        error = "".join(generator.choices(words, k=generator.randint(1, 12)))
+        if error.strip():
+            [signature] = stable_signatures([error])
+            assert check_signature(signature).strip(), error
+            assert signature_matches([signature], error), error
+            assert not signature_matches([signature], "Zzz"), error
