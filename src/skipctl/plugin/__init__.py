@@ -36,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "off": "apply no rule",
         "strict": "fail a test that passes under an xfail rule",
         "deselect": "drop skipped tests from the run, as -k does",
+        "sync": "wait for the GPU after every test, so that a fault is charged to its own test",
     }.items():
         group.addoption(f"--skipctl-{name}", action="store_true", help=text)
     parser.addini("skipctl_db", "databases of known issues, one a line", type="linelist")

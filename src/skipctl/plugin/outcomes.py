@@ -1,12 +1,16 @@
 """Run-time hooks: turn an expected failure into an xfail."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
 from skipctl.model.outcome import NOW_PASSES, Outcome
 from skipctl.plugin.collection import DECISION
+from skipctl.plugin.notes import Notes, State
+from skipctl.plugin.victims import Victims
+from skipctl.pytest_io.faults import FaultWatcher
 from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.rules import Rule
@@ -14,16 +18,42 @@ from skipctl.rules.signatures import failure_text, headline
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import one_line, shorten
 
-Wrapper = Generator[None, Any, None]
+_HAS_FAILED = pytest.StashKey[bool]()
+"""In any attempt: a pass after a rerun does not show that the test is fixed."""
+
+
+@dataclass
+class _Attempt:
+    """One run of a test under a rule, from its setup to its teardown."""
+
+    is_poisoned: bool = False
+    has_returned: bool = False
+    """Until then, a report of the call is that of a subtest."""
+    has_failed: bool = False
+
+
+def _errors(
+    item: pytest.Item, call: pytest.CallInfo[None], raised: pytest.ExceptionInfo[Any] | None
+) -> list[BaseException]:
+    """For a unittest case, pytest reports one error in place of `raised`, and drops the rest."""
+    dropped = getattr(item, "_excinfo", None) if call.when == "teardown" else None
+    found = dict.fromkeys([call.excinfo and call.excinfo.value])
+    for info in (raised, *(dropped or ())):
+        if info and not info.errisinstance(pytest.skip.Exception):
+            found[info.value] = None
+    return [error for error in found if error is not None]
 
 
 class Outcomes:
-    """What happened travels on each report as `skipctl`, so that it crosses xdist's channel."""
-
-    def __init__(self, config: pytest.Config, matcher: Matcher) -> None:
-        self._matcher = matcher
+    def __init__(
+        self, config: pytest.Config, matcher: Matcher, faults: FaultWatcher, victims: Victims
+    ) -> None:
+        self._faults = faults
+        self._victims = victims
+        self._notes = Notes(matcher)
         self._strict = config.option.skipctl_strict
         self._run_xfail = config.getoption("runxfail", False)
+        self._attempt = _Attempt()
         self._machine_note: dict[str, Any] | None = None
         if hasattr(config, "workerinput"):
             machine = matcher.machine
@@ -32,90 +62,93 @@ class Outcomes:
                 "facts": machine.to_json(),
                 "warnings": list(machine.warnings),
             }
-        self._rules_seen: set[Rule] = set()
-        self._skip_notes: dict[Decision, dict[str, Any]] = {}
-        self._is_in_call = False
-        self._has_failed = False
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> Wrapper:
-        self._is_in_call = True
-        yield
-        self._is_in_call = False
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_call(self) -> None:
+        self._attempt.has_returned = True
 
     # The outermost wrapper sees the outcome after unittest's and the xfail marker's hooks.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
-        report = (yield).get_result()
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
+        is_under_rule = DECISION in item.stash
+        if is_under_rule and call.when == "setup":
+            self._attempt = _Attempt(is_poisoned=self._faults.culprit_for(item) is not None)
+        raised = call.excinfo
+        result = yield
         if self._machine_note:
-            report.skipctl_worker, self._machine_note = self._machine_note, None
-        decision = item.stash.get(DECISION, None)
-        if decision is None:
-            return
-        self._has_failed &= call.when != "setup"
+            result.get_result().skipctl_worker, self._machine_note = self._machine_note, None
+        if self._faults.culprit is not None:
+            self._victims.mark(item, result.get_result())
+        if is_under_rule:
+            self._settle(item, call, raised, result.get_result())
+
+    def _settle(
+        self,
+        item: pytest.Item,
+        call: pytest.CallInfo[None],
+        raised: pytest.ExceptionInfo[Any] | None,
+        report: pytest.TestReport,
+    ) -> None:
+        decision, attempt = item.stash[DECISION], self._attempt
         if decision.action == "skip":
             if call.when == "setup":
-                self._note_skip(report, decision)
-        elif (
-            not decision.expects_failure or self._run_xfail or (decision.env and decision.conflict)
-        ):
-            if call.when == "call" and report.passed and decision.env and not self._is_in_call:
-                self._note(report, "worked around", [rule for rule in decision.rules if rule.env])
+                self._notes.add_skip(report, decision)
+            return
+        has_passed = call.when == "call" and report.passed and attempt.has_returned
+        if not self._accepts_failures(decision):
+            if has_passed and decision.env:
+                rules = [rule for rule in decision.rules if rule.env]
+                self._notes.add(report, State.WORKED_AROUND, rules)
         elif report.failed:
-            self._has_failed = True
-            if call.excinfo is not None:
-                self._settle_failure(report, call.excinfo.value, decision)
-        elif (
-            call.when == "call" and report.passed and not self._is_in_call and not self._has_failed
-        ):
-            # A pass after a rerun does not show that the test is fixed.
-            self._settle_pass(report, decision, is_rerun=getattr(item, "execution_count", 1) > 1)
+            attempt.has_failed = item.stash[_HAS_FAILED] = True
+            # Nothing is known of a test that fails in a process that was already unusable.
+            if call.excinfo is not None and not attempt.is_poisoned:
+                self._settle_failure(report, _errors(item, call, raised), decision)
+        elif has_passed and not attempt.has_failed:
+            self._settle_pass(report, decision, failed_before=_HAS_FAILED in item.stash)
 
-    def _settle_failure(self, report: Any, error: BaseException, decision: Decision) -> None:
-        text = failure_text(error)
-        try:
-            charged = rules_expecting(Outcome.of_error(report.nodeid, text), decision)
-        except SkipctlError as slow:
-            report.sections.append(("skipctl", str(slow)))
-            self._note(report, "changed", decision.deciding_rules, str(slow))
-            return
-        if charged:
-            report.outcome = "skipped"
-            report.wasxfail = one_line(
-                "; ".join(dict.fromkeys(rule.issue.label for rule in charged))
-            )
-            self._note(report, "xfailed", charged)
-            return
+    def _accepts_failures(self, decision: Decision) -> bool:
+        if decision.env and decision.conflict:
+            return False
+        return decision.expects_failure and not self._run_xfail
+
+    def _settle_failure(self, report: Any, errors: list[BaseException], decision: Decision) -> None:
+        charged: list[Rule] = []
+        for error in errors:
+            text = failure_text(error)
+            try:
+                rules = rules_expecting(Outcome.of_error(report.nodeid, text), decision)
+            except SkipctlError as slow:
+                report.sections.append(("skipctl", str(slow)))
+                self._notes.add(report, State.CHANGED, decision.deciding_rules, str(slow))
+                return
+            if not rules:
+                if error is not errors[0]:
+                    report.longrepr = text  # pytest's own text shows the known error alone
+                self._explain_change(report, text, decision)
+                return
+            charged += rules
+        report.outcome = "skipped"
+        report.wasxfail = one_line("; ".join(dict.fromkeys(rule.issue.label for rule in charged)))
+        self._notes.add(report, State.XFAILED, charged)
+
+    def _explain_change(self, report: Any, text: str, decision: Decision) -> None:
         expecting = [rule for rule in decision.rules if rule.action in ("xfail", "flaky")]
         lines = [f"{rule.issue.id} expects: {error}" for rule in expecting for error in rule.error]
         report.sections.append(
             ("skipctl: a known failure failed in a new way", "\n".join(map(one_line, lines)))
         )
-        self._note(report, "changed", expecting, shorten(headline(text), 200))
+        self._notes.add(report, State.CHANGED, expecting, shorten(headline(text), 200))
 
-    def _settle_pass(self, report: Any, decision: Decision, *, is_rerun: bool) -> None:
-        if decision.action == "flaky" or is_rerun:
-            self._note(report, "passed", decision.deciding_rules)
+    def _settle_pass(self, report: Any, decision: Decision, *, failed_before: bool) -> None:
+        if decision.action == "flaky" or failed_before:
+            self._notes.add(report, State.PASSED, decision.deciding_rules)
             return
-        self._note(report, "now passing", decision.deciding_rules)
+        self._notes.add(report, State.NOW_PASSING, decision.deciding_rules)
         if self._strict:
             report.outcome = "failed"
             report.longrepr = f"{NOW_PASSES}: {one_line(decision.reason)}"
         else:
             report.wasxfail = f"now passes: {one_line(decision.reason)}"
-
-    def _note_skip(self, report: Any, decision: Decision) -> None:
-        """Skips come by the thousand, so those of one decision share a note."""
-        if decision not in self._skip_notes:
-            self._note(report, "skipped", decision.deciding_rules)
-            self._skip_notes[decision] = report.skipctl
-        report.skipctl = self._skip_notes[decision]
-
-    def _note(self, report: Any, state: str, rules: list[Rule], detail: str = "") -> None:
-        report.skipctl = note = {"state": state, "issues": [rule.issue.id for rule in rules]}
-        if detail:
-            note["detail"] = detail
-        if not self._rules_seen.issuperset(rules):
-            self._rules_seen.update(rules)
-            if warnings := self._matcher.warnings(rules):
-                note["warnings"] = warnings

@@ -18,7 +18,9 @@ from skipctl.plugin.collection import Collection
 from skipctl.plugin.junit import JunitProperties, writes_junit
 from skipctl.plugin.outcomes import Outcomes
 from skipctl.plugin.recording import Recording, named_target, whole_machine
+from skipctl.plugin.replacement import Departure, Replacement
 from skipctl.plugin.summary import Summary
+from skipctl.plugin.victims import Victims, fault_watcher
 from skipctl.plugin.workarounds import Workarounds
 from skipctl.pytest_io import handover
 from skipctl.support.errors import SkipctlError, display_path
@@ -110,6 +112,7 @@ class Startup:
             self._config.pluginmanager.register(self._recording, "skipctl-recording")
         # Not earlier: a conftest.py may choose the worker's GPU in its pytest_configure.
         if self._config.pluginmanager.has_plugin("dsession"):
+            self._config.pluginmanager.register(Replacement(self._config), "skipctl-replacement")
             return
         try:
             machine = self._machine({})
@@ -125,7 +128,11 @@ class Startup:
         matcher = self._catalog.matcher(machine)
         plugins = self._config.pluginmanager
         plugins.register(Collection(matcher, matchers), "skipctl-collection")
-        plugins.register(Outcomes(self._config, matcher), "skipctl-outcomes")
+        faults = fault_watcher(self._config, self._catalog.fatal_errors)
+        victims = Victims(faults, self._catalog.base)
+        plugins.register(Outcomes(self._config, matcher, faults, victims), "skipctl-outcomes")
+        if self._is_worker:
+            plugins.register(Departure(faults), "skipctl-departure")
         # Each hook costs every test a little, so these two are there only when needed.
         if any(rule.env for rule in self._catalog.rules):
             plugins.register(Workarounds(), "skipctl-workarounds")

@@ -7,11 +7,11 @@ import pytest
 
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import Machine
-from skipctl.support.text import one_line, shorten
+from skipctl.plugin.notes import State
+from skipctl.support.text import count, one_line, shorten
 
 _LINES_SHOWN = 50
-# A test with several reports counts under the last of its states in this order.
-_STATES = ("skipped", "worked around", "passed", "now passing", "xfailed", "changed")
+_STATES = [state.value for state in State]
 
 
 class Summary:
@@ -19,15 +19,22 @@ class Summary:
         self.machine: Machine | None = None
         self._catalog = catalog
         self._notes: dict[str, dict[str, Any]] = {}
-        self._worker_machines: Counter[str] = Counter()
+        self._worker_machines: dict[int, str] = {}
+        self._victims: dict[str, set[str]] = {}
         self._warnings: dict[str, None] = {}
         self._all_were_deselected = False
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if worker := getattr(report, "skipctl_worker", None):
-            self._worker_machines[worker["machine"]] += 1
-            self._warnings.update(dict.fromkeys(worker["warnings"]))
-        note = getattr(report, "skipctl", None)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        fields = vars(report)
+        if "skipctl_worker" in fields and "node" in fields:
+            # A replacement has the spec of the worker before it, and is not counted again.
+            self._worker_machines[id(report.node.gateway.spec)] = report.skipctl_worker["machine"]
+            self._warnings.update(dict.fromkeys(report.skipctl_worker["warnings"]))
+        if "skipctl_culprit" in fields:
+            self._victims.setdefault(report.nodeid, set())
+        if "skipctl_victim_of" in fields:
+            self._victims.setdefault(report.skipctl_victim_of, set()).add(report.nodeid)
+        note = fields.get("skipctl")
         if note is None or str(report.outcome) == "rerun":
             return
         if "warnings" in note:
@@ -48,17 +55,19 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         warnings = [*(self.machine.warnings if self.machine else ()), *self._warnings]
-        if not self._notes and not warnings:
+        if not self._notes and not warnings and not self._victims:
             return
         terminalreporter.section("skipctl")
         is_verbose = terminalreporter.verbosity > 0
-        workers = [f"{number} x {machine}" for machine, number in self._worker_machines.items()]
-        passing = self._tests("now passing")
+        machines = Counter(self._worker_machines.values())
+        workers = [f"{number} x {machine}" for machine, number in machines.items()]
+        passing = self._tests(State.NOW_PASSING)
         for heading, lines, style in (
             ("Workers:", workers, {}),
             ("Known issues:", self._counts(), {}),
             ("Now passes (`skipctl verify` can prove it):", passing, {"green": True}),
-            ("Failed in a new way:", self._tests("changed"), {"red": True}),
+            ("Failed in a new way:", self._tests(State.CHANGED), {"red": True}),
+            ("Culprits, which left their process unusable:", self._culprits(), {"red": True}),
             ("Warnings:", warnings, {"yellow": True}),
         ):
             if len(lines) > _LINES_SHOWN and not is_verbose:
@@ -79,7 +88,17 @@ class Summary:
             for issue, states in sorted(counts.items())
         ]
 
-    def _tests(self, state: str) -> list[str]:
+    def _culprits(self) -> list[str]:
+        lines = []
+        for culprit, victims in sorted(self._victims.items()):
+            lines.append(culprit)
+            if victims:
+                lines[-1] += (
+                    f": {count(len(victims), 'victim')} untested; use `skipctl run` or -n 1"
+                )
+        return lines
+
+    def _tests(self, state: State) -> list[str]:
         return [
             f"{test} ({', '.join(dict.fromkeys(note['issues']))}) {note.get('detail', '')}".rstrip()
             for test, note in sorted(self._notes.items())

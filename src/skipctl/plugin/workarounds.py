@@ -10,16 +10,21 @@ from skipctl.support.text import one_line
 
 
 def _with_variables(item: pytest.Item) -> Decision | None:
-    decision = item.stash.get(DECISION, None)
-    return decision if decision and decision.env and decision.action != "skip" else None
+    if DECISION not in item.stash:  # `get` raises and catches an error, for nearly every test
+        return None
+    decision = item.stash[DECISION]
+    return decision if decision.env and decision.action != "skip" else None
 
 
 class Workarounds:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, None]:
         decision = _with_variables(item)
+        if decision is None:
+            yield
+            return
         with pytest.MonkeyPatch.context() as patch:
-            for name, value in decision.env.items() if decision else ():
+            for name, value in decision.env.items():
                 patch.setenv(name, value)
             yield
 

@@ -1,13 +1,13 @@
 """Find the test that leaves its process unable to use the GPU."""
 
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytest
 
-from skipctl.pytest_io.reports import error_of
 from skipctl.rules.fatal import is_fatal
+from skipctl.rules.signatures import failure_text
 
 PLUGIN_NAME = "skipctl-faults"
 
@@ -33,44 +33,76 @@ def _device_still_works() -> bool:
     return True
 
 
-class FaultWatcher:
-    """One for each process, shared by the plugin and the runner's journal."""
+def _is_error(call: pytest.CallInfo[None]) -> bool:
+    """The reason for not running a test may quote a fatal error."""
+    if call.excinfo is None or call.excinfo.errisinstance(pytest.skip.Exception):
+        return False
+    return call.when != "setup" or not call.excinfo.errisinstance(pytest.xfail.Exception)
 
-    def __init__(self, fatal_errors: Sequence[str], syncs: Callable[[pytest.Item], bool]) -> None:
+
+class FaultWatcher:
+    """One for each process, shared by the plugin and the runner's journal.
+
+    Its hooks run for every test, so none is a wrapper: those cost several times as much.
+    """
+
+    def __init__(
+        self,
+        fatal_errors: Sequence[str],
+        syncs: Callable[[pytest.Item], bool],
+        syncs_before: Callable[[pytest.Item], bool] = lambda _: False,
+    ) -> None:
         self._fatal_errors = fatal_errors
         self._syncs = syncs
+        self._syncs_before = syncs_before
+        self._syncs_teardown = False
+        self._device_culprit: pytest.Item | None = None
+        self._class_culprits: dict[type, pytest.Item] = {}
         self.culprit: pytest.Item | None = None
-        """The first test after which this process is unusable."""
+        """The first test after which this process is unusable, for all tests or for its class."""
 
-    def is_victim(self, item: pytest.Item) -> bool:
-        return self.culprit is not None and self.culprit is not item
+    def class_culprit(self, item: pytest.Item) -> pytest.Item | None:
+        """Return the test that made the class of this one skip all that follow."""
+        classes = getattr(getattr(item, "cls", None), "__mro__", ())
+        return next((self._class_culprits[c] for c in classes if c in self._class_culprits), None)
+
+    def culprit_for(self, item: pytest.Item) -> pytest.Item | None:
+        """Return the test, which may be this one, since which it cannot run properly."""
+        return self._device_culprit or self.class_culprit(item)
 
     # GPU work is asynchronous: without a wait, a fault would surface in the next test.
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
-        if self.culprit is None and self._syncs(item):
+        if self._device_culprit is None and self._syncs(item):
             synchronize()
+
+    @pytest.hookimpl(specname="pytest_runtest_teardown", tryfirst=True)
+    def pytest_plan_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        self._syncs_teardown = self._syncs(item) or (
+            nextitem is not None and self._syncs_before(nextitem)
+        )
 
     # Again, for a test that failed in another way first, and for the work of its fixtures.
     @pytest.hookimpl(trylast=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+    def pytest_runtest_teardown(self) -> None:
         __tracebackhide__ = True
-        if self.culprit is None and self._syncs(item):
+        if self._syncs_teardown and self._device_culprit is None:
             synchronize()
 
-    # The innermost wrapper sees an error before a marker or a rule makes it an xfail.
-    @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if self.culprit is not None or call.excinfo is None or report.skipped:
+    # After unittest's hook has put its error in `call`, and before anything makes it an xfail.
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo is None or self._device_culprit is not None or not _is_error(call):
             return
-        if (
-            is_fatal(error_of(report, call.excinfo.value), self._fatal_errors)
-            # PyTorch's MultiProcContinuousTest skips the rest of its class after a failure.
-            or getattr(getattr(item, "cls", None), "poison_pill", False) is True
-            or (call.when == "teardown" and self._syncs(item) and not _device_still_works())
+        cls = getattr(item, "cls", None)
+        if is_fatal(failure_text(call.excinfo.value), self._fatal_errors) or (
+            call.when == "teardown" and self._syncs_teardown and not _device_still_works()
         ):
-            self.culprit = item
+            self._device_culprit = item
+        # PyTorch's MultiProcContinuousTest skips the rest of its class after a failure.
+        elif cls and getattr(cls, "poison_pill", False) is True:
+            owner = next((c for c in cls.__mro__ if "poison_pill" in vars(c)), cls)
+            self._class_culprits.setdefault(owner, item)
+        else:
+            return
+        self.culprit = self.culprit or item

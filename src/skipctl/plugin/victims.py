@@ -1,0 +1,77 @@
+"""Mark the reports of a culprit, and of the tests that follow it in the same process."""
+
+import os
+from typing import Any
+
+import pytest
+
+from skipctl.model import junit
+from skipctl.model.nodeid import Parts
+from skipctl.plugin.collection import DECISION
+from skipctl.pytest_io.faults import PLUGIN_NAME, FaultWatcher
+from skipctl.pytest_io.items import Identifier
+
+
+def _runs_under_rule(item: pytest.Item) -> bool:
+    return DECISION in item.stash and item.stash[DECISION].action != "skip"
+
+
+def _expects_failure(item: pytest.Item) -> bool:
+    return DECISION in item.stash and item.stash[DECISION].expects_failure
+
+
+def fault_watcher(config: pytest.Config, fatal_errors: list[str]) -> FaultWatcher:
+    """The runner's child has one already."""
+    watcher: FaultWatcher | None = config.pluginmanager.get_plugin(PLUGIN_NAME)
+    if watcher is None:
+        syncs = (lambda _: True) if config.option.skipctl_sync else _runs_under_rule
+        # A rule must not accept the late fault of the test before its own.
+        watcher = FaultWatcher(fatal_errors, syncs, syncs_before=_expects_failure)
+        config.pluginmanager.register(watcher, PLUGIN_NAME)
+    return watcher
+
+
+def _is_always_skipped(item: pytest.Item, report: pytest.TestReport) -> bool:
+    """Markers skip in setup. unittest's decorators skip in the call, as `setUp` does."""
+    holders = (getattr(item, "cls", None), getattr(item, "function", None))
+    if any(getattr(holder, "__unittest_skip__", False) for holder in holders):
+        return True
+    return report.when == "setup" and any(map(item.get_closest_marker, ("skip", "skipif")))
+
+
+def _add_property(item: pytest.Item, report: pytest.TestReport, name: str, value: str) -> None:
+    """The report has its own copy of the item's properties."""
+    for properties in (item.user_properties, report.user_properties):
+        if (name, value) not in properties:
+            properties.append((name, value))
+
+
+class Victims:
+    """Reports get `skipctl_culprit` or `skipctl_victim_of`, for the summary and the controller."""
+
+    def __init__(self, faults: FaultWatcher, base: Parts) -> None:
+        self._faults = faults
+        self._base = base
+        self._identify = Identifier()
+        self._process = os.getpid()
+
+    def mark(self, item: pytest.Item, report: Any) -> None:
+        culprit = self._faults.culprit_for(item)
+        if culprit is None or os.getpid() != self._process:  # pytest-forked's child ends anyway
+            return
+        if culprit is item:
+            report.skipctl_culprit = True
+            _add_property(item, report, junit.FATAL, "true")
+            return
+        name = self._identify(culprit).text(self._base)
+        if self._is_skipped_by_class(item, report):
+            report.outcome = "failed"
+            report.longrepr = f"skipctl: untested, as its class skips every test after {name}"
+        if report.failed:
+            report.skipctl_victim_of = culprit.nodeid
+            _add_property(item, report, junit.VICTIM_OF, name)
+
+    def _is_skipped_by_class(self, item: pytest.Item, report: pytest.TestReport) -> bool:
+        if not report.skipped or hasattr(report, "wasxfail"):
+            return False
+        return self._faults.class_culprit(item) is not None and not _is_always_skipped(item, report)
