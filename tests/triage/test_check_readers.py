@@ -30,6 +30,9 @@ def test_a_teardown_error_after_a_skip_is_new(project, verbosity):
     run(project, verbosity, status=1)
     for results in ("run.xml", "run.log"):
         assert project.json("check", results, status=1)["new"] == ["test_a.py::test_last"]
+    if verbosity == "-q":
+        found = project.json("run", "test_a.py", "-o", "out", status=1)
+        assert found["new"] == ["test_a.py::test_last"]
 
 
 @needs_subtests

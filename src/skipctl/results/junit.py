@@ -100,9 +100,12 @@ class _Reader:
         elif tag in ("failure", "error"):
             self._failure, self._text = attributes, ""
             is_teardown = attributes.get("message", "").startswith("failed on teardown")
-            is_exact = attributes.get("type") in _EXACT_TYPES
-            if case.status is Status.SKIPPED and (is_teardown or is_exact):
-                self.events.append(replace(case))  # the error is not that of the test
+            was_skipped = is_teardown and case.status is Status.SKIPPED
+            # `skipctl run` writes no <skipped> beside a failure.
+            if attributes.get("type") in _EXACT_TYPES and not case.error:
+                was_skipped = (junit.ACTION, "skip") in case.properties
+            if was_skipped:  # so the error is not that of the test
+                self.events.append(replace(case, status=Status.SKIPPED))
         elif tag == "skipped" and case.status is Status.PASSED:
             is_xfail = attributes.get("type") == "pytest.xfail"
             case.status = Status.XFAILED if is_xfail else Status.SKIPPED
@@ -187,6 +190,8 @@ def _read_property(case: Outcome, name: str, value: str) -> None:
         case.id, case.classname, case.is_from_base = value, None, True
     elif name == junit.MACHINE and value:
         case.origin = case.origin._replace(machine=value)
+    elif name == junit.ACTION:
+        case.properties = [(name, value)]
     elif name == junit.FATAL:
         case.is_fatal = True
     elif name == junit.VICTIM_OF and value:

@@ -55,8 +55,6 @@ def _add_case(suite: Element, outcomes: list[Outcome]) -> None:
     recorded = [pair for pair in first.properties if pair[0] not in dict(own)]
     _add_properties(case, [*own, *recorded])
     failures = [outcome for outcome in outcomes if outcome.is_failure]
-    if failures and first.status is Status.SKIPPED:
-        SubElement(case, "skipped", type="pytest.skip", message=first.error)
     for failure in failures:
         kind = junit.EXACT_TYPE + failure.status.value
         element = SubElement(case, "failure", type=kind, message=failure.error)
