@@ -14,7 +14,8 @@ from skipctl.features.importing.merging import merge
 from skipctl.features.lint.review import Linter
 from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
-from skipctl.features.triage import adding
+from skipctl.features.triage.add_request import Request
+from skipctl.features.triage.adding import add_issue
 from skipctl.features.triage.checking import Check
 from skipctl.features.triage.locating import Locator
 from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
@@ -116,9 +117,7 @@ def as_results(path):
     db = with_rules({"action": "xfail", "error": "bad", "tests": "x/t/test_a.py"})
     check = Check(db.catalog.matcher(machine("cpu")), Locator(db.catalog, None))
     check.read([path])
-    reading, _ = adding.read_source(path, check, may_be_a_report=True)
-    reading.failures = adding.with_full_paths(reading.failures, check.locator, db)
-    adding.add(db, reading, adding.Request(), {})
+    add_issue(db, Request(str(path), dry_run=True))
 
 
 def as_evidence(path):

@@ -5,7 +5,8 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_json, say
-from skipctl.features.triage.adding import Request, add_issue
+from skipctl.features.triage.add_request import Request
+from skipctl.features.triage.adding import add_issue
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support.errors import display_path
 
@@ -26,7 +27,7 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.command("add")
 @options.database_option
 @click.option(
-    "--from", "source", metavar="FILE|URL", help="Results, a bug report (- for stdin), or a ticket."
+    "--from", "source", metavar="PATH|URL", help="Results or their folder, a bug report (- for stdin), or a ticket."
 )
 @click.option("--title", help="What is wrong, in one line.")
 @click.option(
@@ -35,7 +36,7 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option(
     "--link", metavar="URL", multiple=True, help="The ticket. A file that has it is extended."
 )
-@click.option("--test", metavar="SELECTOR", multiple=True, help="A test, or a pattern.")
+@click.option("--test", metavar="SELECTOR", multiple=True, help="A test, or a pattern. With --from, file only these.")
 @click.option("--action", type=click.Choice(ACTIONS, case_sensitive=False))
 @click.option("--error", metavar="TEXT", multiple=True, help="A part of the error.")
 @click.option("--dtype", metavar="NAME", multiple=True, help="Only this dtype.")
@@ -81,21 +82,20 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
     if not (request.source or request.title or request.test):
         raise click.UsageError("give --from, or --title and --test")
     addition = add_issue(databases.load_or_start(to_write=not request.dry_run), request)
-    if addition is None:
+    path = display_path(addition.path) if addition.path else None
+    if path is None and addition.victims:
+        inform("Nothing to add: every failure in these results is known, or a victim's.")
+    elif path is None:
         inform("Nothing to add: every failure in these results is known.")
-        if output_format == "json":
-            print_json({"file": None, "created": False, "yaml": "", "doubts": []})
-        return
-    path, text = display_path(addition.path), addition.text
     if output_format == "json":
         print_json(
-            {"file": path, "created": addition.is_new, "yaml": text, "doubts": addition.doubts}
+            {"file": path, "created": addition.is_new, "yaml": addition.text, "doubts": addition.doubts, "victims": addition.victims}
         )
-    elif request.dry_run:
-        print(text, end="")
+    elif request.dry_run or path is None:
+        print(addition.text, end="")
     elif addition.is_new:
         say(f"Wrote {path}")
-    elif addition.changes:
+    elif addition.is_changed:
         say(f"Extended {path}")
     else:
         say(f"Nothing new for {path}")

@@ -2,61 +2,114 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from skipctl.model.dtypes import DTYPES
-from skipctl.model.nodeid import NodeId
+from skipctl.model.nodeid import NodeId, Parts, split_path
 from skipctl.model.outcome import Outcome, Status
 from skipctl.results.tables import status_signature
 from skipctl.rules.judge import KIND_OF_STATUS
+from skipctl.rules.patterns import REGEX_PREFIX
 from skipctl.rules.selectors import parse_selector
-from skipctl.rules.signatures import headline, stable_signature
+from skipctl.rules.signatures import headline, stable_signatures
 
+_DEVICE = "_(?:xpu|cuda|cpu|mps)_"
 _DTYPE_AT_THE_END = re.compile(
-    rf"(.*_(?:xpu|cuda|cpu|mps)_)({'|'.join(DTYPES)})|([^\[]*)\[({'|'.join(DTYPES)})\]"
+    rf"(.*{_DEVICE})({'|'.join(DTYPES)})|([^\[]*)\[({'|'.join(DTYPES)})\]"
 )
+_DEVICE_IN_A_NAME = re.compile(f"(?=({_DEVICE}))")
+# Narrower than what `stable_id` masks: a constant such as 0xFFFFFFFF tells tests apart.
+_ADDRESS = re.compile(r"(?<=at[ _-])0x[0-9a-fA-F]{7,}|0x[0-9a-f]{12}(?![0-9a-f])")
 
 
-def signature_for(failure: Outcome) -> str | None:
+def signatures_for(failure: Outcome) -> list[str]:
     """For a crash or a hang, use words that verify's own message for it has too."""
     line = headline(failure.error)
     if failure.status is Status.HUNG:
-        return "timed out" if "timed out" in line else None
+        return ["timed out"] if "timed out" in line else []
     if failure.is_worker_crash:
-        return "crashed"
+        return ["crashed"]
     if re.fullmatch(r"[a-z]\w*", line):
-        return status_signature(line)
-    return stable_signature(failure.error)
+        return list(filter(None, [status_signature(line)]))
+    return stable_signatures([failure.error])
 
 
-def kind_for(failures: Sequence[Outcome]) -> str:
-    kinds = {KIND_OF_STATUS.get(failure.status, "bug") for failure in failures}
+def _kind_of(failure: Outcome) -> str:
+    return KIND_OF_STATUS.get(failure.status, "crash" if failure.is_fatal else "bug")
+
+
+def cause_for(failure: Outcome) -> tuple[str, ...]:
+    """Equal for failures that one rule can hold."""
+    return _kind_of(failure), *signatures_for(failure)
+
+
+def kind_for(failures: Iterable[Outcome]) -> str:
+    kinds = set(map(_kind_of, failures))
     return kinds.pop() if len(kinds) == 1 else "bug"
 
 
+def without_addresses(test_id: str) -> tuple[str, str] | None:
+    """For an id with a memory address, return its file and a pattern that fits every run."""
+    path, name = split_path(test_id)
+    pieces = _ADDRESS.split(name)
+    if len(pieces) == 1:
+        return None
+    escaped = (re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", piece) for piece in pieces)
+    return path, f"{REGEX_PREFIX}^{'0x[0-9a-fA-F]+'.join(escaped)}$"
+
+
+class Neighbours:
+    """Tests that exist, found by an id or by a pattern that `fold_dtypes` makes."""
+
+    def __init__(self, tests: Iterable[NodeId], root: Parts) -> None:
+        self.root = root
+        self._by_stem: dict[tuple[str, str], list[NodeId]] = defaultdict(list)
+        for test in tests:
+            stems = set(test.names)
+            for name in test.names:
+                stems.update(name[: found.end(1)] for found in _DEVICE_IN_A_NAME.finditer(name))
+            for file in {"", *test.path[-1:]}:
+                for stem in stems:
+                    self._by_stem[file, stem].append(test)
+                if test.params is not None:
+                    self._by_stem[file, f"{test.names[-1]}[{test.params}]"].append(test)
+
+    def selected_by(self, text: str) -> Iterator[NodeId]:
+        selector = parse_selector(text)
+        if selector.names:
+            stem = selector.names[-1].removesuffix("*")
+            if selector.params is not None:
+                stem += f"[{selector.params}]"
+            for test in self._by_stem.get(("".join(selector.path[-1:]), stem), ()):
+                if selector.matches(test, self.root):
+                    yield test
+
+
 def fold_dtypes(
-    tests: Sequence[str], others: Iterable[NodeId], root: tuple[str, ...]
+    tests: Sequence[str], others: Neighbours | Iterable[NodeId], root: Parts
 ) -> tuple[list[str], list[str]]:
     """Return selectors and dtypes that select none of `others`, the tests known to exist."""
-    groups: dict[str, list[str]] = defaultdict(list)
-    pattern_of = {}
+    neighbours = others if isinstance(others, Neighbours) else Neighbours(others, root)
+    members: dict[str, dict[str, str]] = defaultdict(dict)
     for text in tests:
         if found := _DTYPE_AT_THE_END.fullmatch(text):
-            pattern_of[text] = f"{found[1]}*" if found[1] else found[3]
-            groups[pattern_of[text]].append(found[2] or found[4])
-    dtypes = max(groups.values(), key=len, default=[])
-    folded = {pattern for pattern, own in groups.items() if set(own) == set(dtypes)}
+            members[f"{found[1]}*" if found[1] else found[3]][text] = found[2] or found[4]
+    dtypes = set(max(members.values(), key=len, default={}).values())
     # A test that stays listed by its id has to pass the filter as well.
     if len(dtypes) < 2 or any(NodeId.parse(text).dtypes.isdisjoint(dtypes) for text in tests):
         return list(tests), []
-    reported = [parse_selector(text) for text in tests if pattern_of.get(text) in folded]
-    wide = [parse_selector(pattern) for pattern in folded]
-    for test in others:
-        is_selected = test.dtypes.intersection(dtypes) and any(s.matches(test, root) for s in wide)
-        if is_selected and not any(s.matches(test, root) for s in reported):
-            return list(tests), []
-    selectors = (pattern_of[text] if pattern_of.get(text) in folded else text for text in tests)
+    pattern_of: dict[str, str] = {}
+    for pattern, own in members.items():
+        selected = (test for test in neighbours.selected_by(pattern) if test.dtypes & dtypes)
+        reported = list(map(parse_selector, own))
+        if set(own.values()) == dtypes and all(
+            any(selector.matches(test, root) for selector in reported) for test in selected
+        ):
+            pattern_of.update(dict.fromkeys(own, pattern))
+    if not pattern_of:
+        return list(tests), []
+    selectors = (pattern_of.get(text, text) for text in tests)
     return list(dict.fromkeys(selectors)), sorted(dtypes, key=DTYPES.index)
 
 
@@ -64,20 +117,20 @@ def rules_for(
     failures: Sequence[Outcome], *, is_intermittent: bool, action: str | None, errors: Sequence[str]
 ) -> list[dict[str, Any]]:
     """A given `action` or `errors` replaces the proposed one."""
-    by_cause: dict[tuple[str, str | None], dict[str, None]] = defaultdict(dict)
+    by_cause: dict[tuple[str, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
     usual = "flaky" if is_intermittent else "xfail"
     for failure in failures:
-        proposed = "skip" if failure.status in KIND_OF_STATUS else usual
-        tests = by_cause[action or proposed, None if errors else signature_for(failure)]
+        proposed = usual if _kind_of(failure) == "bug" else "skip"
+        tests = by_cause[action or proposed, tuple(errors or signatures_for(failure))]
         tests[failure.id] = None
         if failure.is_class_unknown:
             tests[failure.id.replace("::", "::*::", 1)] = None
     return [
         {
             "action": chosen,
-            "error": list(errors) or signature,
+            "error": signatures[0] if len(signatures) == 1 else list(signatures),
             "intermittent": is_intermittent and chosen == "skip",
             "tests": list(tests),
         }
-        for (chosen, signature), tests in by_cause.items()
+        for (chosen, signatures), tests in by_cause.items()
     ]

@@ -1,0 +1,35 @@
+"""What `add` was asked to file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Request:
+    """The source, and the flags. Each flag replaces what the source says."""
+
+    source: str | None = None
+    title: str | None = None
+    issue_id: str | None = None
+    link: Sequence[str] = ()
+    test: Sequence[str] = ()
+    action: str | None = None
+    error: Sequence[str] = ()
+    dtype: Sequence[str] = ()
+    env: Sequence[tuple[str, str]] = ()
+    platform: Sequence[str] = ()
+    system: Sequence[str] = ()
+    tag: Sequence[str] = ()
+    driver: Sequence[str] = ()
+    package: Sequence[tuple[str, str]] = ()
+    target: str | None = None
+    kind: str | None = None
+    owner: str | None = None
+    expires: str | None = None
+    notes: str | None = None
+    root: Path | None = None
+    inventory: Path | None = None
+    dry_run: bool = False
+
+

@@ -1,0 +1,365 @@
+"""Read `add`'s source: which failures to file, and what else the run showed."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from skipctl.database import layout
+from skipctl.database.loading import Database
+from skipctl.features.triage.add_request import Request
+from skipctl.features.triage.locating import Located, Locator
+from skipctl.features.triage.proposing import cause_for
+from skipctl.features.triage.scoping import Host, Scope, Scopes
+from skipctl.formats.bug_report.reading import ReportedFailures, read_report
+from skipctl.machine.facts import Machine
+from skipctl.model.dtypes import lookup_dtype
+from skipctl.model.links import parse_ticket
+from skipctl.model.nodeid import Arguments, NodeId, path_parts, without_steps_up
+from skipctl.model.outcome import Outcome, Problem, Status, Unnamed
+from skipctl.model.run_record import RunRecord
+from skipctl.results.log_lines import clean
+from skipctl.results.runs import read_run
+from skipctl.results.sources import Source, open_source, result_files
+from skipctl.rules.judge import rules_expecting
+from skipctl.rules.matcher import Decision, Matcher
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.ruleset import RuleSet
+from skipctl.rules.selectors import check_selector, parse_selector
+from skipctl.support import limits
+from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.reading import too_large
+from skipctl.support.text import count, strip_paste_artifacts
+
+_LOG_START = re.compile(
+    r"=+ .* =+|[.FEsxXR]{1,200}(?: +\[.*\]|Fatal.*)?|bringing up nodes.*|[$+>] .*|##\[.*"
+)
+
+
+@dataclass(eq=False, slots=True)
+class Result:
+    """One outcome of one test in a run."""
+
+    id: str
+    """From the repository's root, where that is known."""
+    located: Located
+    outcome: Outcome
+    host: Host
+    file: Path
+
+    @property
+    def test(self) -> NodeId:
+        return self.located.test
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.passed or self.outcome.is_strict_xpass
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome.is_failure and not self.outcome.victim_of and not self.passed
+
+
+@dataclass
+class Failure:
+    """Something to file."""
+
+    outcome: Outcome
+    """Its id is the selector to write."""
+    scope: Scope
+    result: Result | None = None
+    is_verbatim: bool = False
+    """The selector is the user's or the report's own, and is written as it is."""
+
+
+@dataclass
+class Findings:
+    report: ReportedFailures = field(default_factory=ReportedFailures)
+    failures: list[Failure] = field(default_factory=list)
+    is_a_run: bool = False
+    results: list[Result] = field(default_factory=list)
+    victims: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def gather(database: Database, request: Request) -> Findings:
+    for selector in request.test:
+        try:
+            check_selector(selector)
+        except ValueError as error:
+            raise SkipctlError(f"--test: {error}") from None
+    return _Gatherer(database, request).gather()
+
+
+def decision_for(matcher: Matcher, test: NodeId) -> Decision | None:
+    return matcher.decide(test) if test.names else matcher.decide_file(test.path)
+
+
+class _Gatherer:
+    def __init__(self, database: Database, request: Request) -> None:
+        self._catalog = database.catalog
+        self._request = request
+        self._locator = Locator(database.catalog, request.root)
+        self._scopes = Scopes(database, request)
+        self._root = path_parts(str(layout.repository_root(database.folder)))
+        self._hosts: dict[tuple[str | None, str | None], Host] = {}
+        self._matchers: dict[Host, Matcher] = {}
+        self._found = Findings()
+
+    def gather(self) -> Findings:
+        source, found = self._request.source, self._found
+        if source and re.match(r"https?://", source):
+            found.report = read_report(_ticket_text(source), self._catalog.table)
+        elif source:
+            self._read_files(source)
+        elif self._request.root:
+            found.notes.append("--root has no effect: it places the paths of --from")
+        if found.is_a_run:
+            self._take_run()
+        else:
+            self._take_report()
+        return found
+
+    def _read_files(self, name: str) -> None:
+        has_tests = False
+        for path, is_found in result_files([Path(name)]):
+            with open_source(path) as source:
+                if not is_found and _is_a_report(source):
+                    text = source.whole_text(limits.REPORT_BYTES)
+                    if text is None:
+                        raise too_large(path, limits.REPORT_BYTES)
+                    self._found.report = read_report(text, self._catalog.table)
+                    return
+                if not is_found or source.kind != "junit" or "<testsuite" in source.head:
+                    has_tests |= self._read_results(source, is_found=is_found)
+        if not has_tests:
+            raise SkipctlError("no test results found; give a JUnit file or a log", name)
+        self._found.is_a_run = True
+
+    def _read_results(self, source: Source, *, is_found: bool) -> bool:
+        """Return whether the file holds any test."""
+        target, has_tests = None, False
+        results: list[Result] = []
+        for event in read_run(source, self._catalog.fatal_errors):
+            if isinstance(event, RunRecord):
+                target = event.target
+            elif isinstance(event, Problem):
+                if not is_found or source.kind != "text":
+                    self._found.notes.append(f"{display_path(source.path)}: {event.text}")
+            elif isinstance(event, Unnamed):
+                has_tests = True
+            else:
+                located = self._locator.locate(event)
+                host = self._host(event.origin.machine, target, source.path)
+                results.append(Result(self._full_id(located), located, event, host, source.path))
+        self._found.results += _without_first_attempts(results)
+        return has_tests or bool(results)
+
+    def _host(self, machine: str | None, target: str | None, file: Path) -> Host:
+        key = machine, target if machine else None
+        if key not in self._hosts:
+            try:
+                if machine:
+                    self._hosts[key] = self._scopes.recorded(machine, target)
+                else:
+                    self._hosts[key] = Host(Machine(self._catalog.table))
+            except ValueError as error:
+                problem = f"cannot read the machine in its record ({error}); run the tests again"
+                raise SkipctlError(problem, file) from None
+        return self._hosts[key]
+
+    def _full_id(self, located: Located) -> str:
+        """Two files may share a name, so paths start at the repository's root if that is known."""
+        text, test, place = located
+        is_inside = test.path[: len(self._root)] == self._root
+        if place.is_certain and is_inside and "." in test.path[-1]:
+            text = test.text(self._root)
+        return without_steps_up(text)
+
+    def _take_report(self) -> None:
+        report = self._found.report
+        usual = {"platform": report.platforms, "os": report.systems}
+        usual = {key: words for key, words in usual.items() if words}
+        failures = []
+        for outcome in report.failures:
+            scope = self._scopes.of_report(report.conditions.get(outcome.id, [usual]))
+            is_pattern = parse_selector(outcome.id).has_wildcard
+            if not is_pattern:
+                text = self._full_id(self._locator.locate(outcome))
+                outcome = replace(outcome, id=text, classname=None)
+            is_verbatim = is_pattern or outcome.id in report.conditions
+            failures.append(Failure(outcome, scope, is_verbatim=is_verbatim))
+        if not self._request.test:
+            self._found.failures = failures
+        for selector in self._request.test:
+            named = [f for f in failures if self._overlap(selector, f.outcome.id)]
+            if not named and len({cause_for(f.outcome) for f in failures}) == 1:
+                named = failures[:1]  # the report has one error, whichever test it names
+            scope = self._scopes.of_report([usual])
+            for failure in named or [Failure(Outcome(selector, Status.FAILED), scope)]:
+                outcome = replace(failure.outcome, id=selector, is_class_unknown=False)
+                self._found.failures.append(Failure(outcome, failure.scope))
+
+    def _overlap(self, first: str, second: str) -> bool:
+        pairs = (first, second), (second, first)
+        return any(parse_selector(a).matches(NodeId.parse(b), self._root) for a, b in pairs)
+
+    def _take_run(self) -> None:
+        found = self._found
+        self._scopes.apply_flags(list(self._hosts.values()))
+        # A folder may hold a run twice, and its log knows less than its XML.
+        recorded = {result.id for result in found.results if result.host.is_recorded}
+        found.results = [r for r in found.results if r.host.is_recorded or r.id not in recorded]
+        passed_on: dict[str, dict[Host, None]] = defaultdict(dict)
+        for result in found.results:
+            if result.passed or result.outcome.status is Status.RERUN:
+                passed_on[result.id][result.host] = None
+        for result in self._within_flags([r for r in found.results if self._is_new(r)]):
+            scope = self._scopes.of_results(result.host, tuple(passed_on.get(result.id, ())))
+            outcome = replace(result.outcome, id=result.id, classname=None)
+            found.failures.append(Failure(outcome, scope, result))
+        if self._request.test:
+            found.failures = self._named(found.failures)
+        self._check_roots([failure.result for failure in found.failures if failure.result])
+        self._note_what_is_not_filed()
+
+    def _is_new(self, result: Result) -> bool:
+        if not result.failed:
+            return False
+        if result.host not in self._matchers:
+            machine = self._scopes.presumed(result.host)
+            self._matchers[result.host] = self._catalog.matcher(machine)
+        for test in (result.test, *self._locator.completions(result.located)):
+            decision = decision_for(self._matchers[result.host], test)
+            if not decision or not rules_expecting(result.outcome, decision):
+                return True
+        return False
+
+    def _within_flags(self, failed: list[Result]) -> list[Result]:
+        """If the flags exclude every failure, all are kept, and the self-check says why."""
+        dtypes = frozenset(filter(None, map(lookup_dtype, self._request.dtype)))
+        for result in failed:
+            # A parameter's dtype need not show in the id, so the flag is believed.
+            if dtypes and not result.test.dtypes and result.test.params is not None:
+                result.test.arguments = Arguments(dtypes=dtypes).given
+        hosts = set(filter(self._scopes.is_wanted, self._hosts.values()))
+        kept = [r for r in failed if r.host in hosts and (not dtypes or dtypes & r.test.dtypes)]
+        if kept and len(kept) < len(failed):
+            left_out = count(len(failed) - len(kept), "failure")
+            self._found.notes.append(f"left out {left_out} on other machines or dtypes than given")
+        return kept or failed
+
+    def _named(self, failures: list[Failure]) -> list[Failure]:
+        """Keep the failures that --test selects."""
+        selectors = list(dict.fromkeys(self._request.test))
+        ruleset = RuleSet.of_rules([Rule(Issue("", "", root=self._root), 0, "skip", selectors)])
+        selected: dict[str, list[Result]] = {selector: [] for selector in selectors}
+        for result in self._found.results:
+            for hit in ruleset.hits(result.test):
+                selected[hit.selector].append(result)
+        by_result = {failure.result: failure for failure in failures}
+        named = []
+        for selector, results in selected.items():
+            own = [by_result[result] for result in results if result in by_result]
+            named += self._under_selector(selector, own, results)
+        return named
+
+    def _under_selector(
+        self, selector: str, own: list[Failure], results: Sequence[Result]
+    ) -> list[Failure]:
+        notes = self._found.notes
+        if not results:
+            notes.append(f"{selector} is not in the results, so its rule is unchecked")
+            return [Failure(Outcome(selector, Status.FAILED), self._scopes.of_report([]))]
+        if not any(result.failed for result in results):
+            raise SkipctlError(
+                f"--test {selector} selects no test that failed by itself in these results, such "
+                f"as {results[0].id}; to file it all the same, leave out --from"
+            )
+        if not own:
+            notes.append(f"{selector} has no new failure")
+            return []
+        ids = {failure.outcome.id for failure in own}
+        if ids == {selector}:
+            return own
+        ran = {r.id for r in results if r.outcome.status is not Status.SKIPPED}
+        if ran == ids and len({(cause_for(f.outcome), f.scope.key) for f in own}) == 1:
+            return [replace(f, outcome=replace(f.outcome, id=selector), is_verbatim=True) for f in own]
+        notes.append(f"not all that {selector} selects fails alike, so its failures are listed")
+        return own
+
+    def _check_roots(self, results: Sequence[Result]) -> None:
+        reported = {(r.located.place.shown, r.file): None for r in results if not r.outcome.is_from_base}
+        for path, file in reported:
+            roots = self._locator.possible_roots(path, file)
+            if len(roots) > 1:
+                files = " or ".join(display_path(root / path) for root in roots)
+                raise SkipctlError(f"{path} may be {files}; give --root, pytest's rootdir", file)
+
+    def _note_what_is_not_filed(self) -> None:
+        found = self._found
+        tested = {(r.id, r.host) for r in found.results if r.passed or r.failed}
+        victims = {
+            r.id: r.outcome.victim_of
+            for r in found.results
+            if r.outcome.victim_of and (r.id, r.host) not in tested
+        }
+        found.victims = list(victims)
+        if victims:
+            first, *others = dict.fromkeys(victims.values())
+            culprits = f"{first} and {len(others)} more" if others else first
+            found.notes.append(
+                f"untested and not filed: {count(len(victims), 'victim')} of the fatal error in "
+                f"{culprits}; run the suite again with the culprit skipped, or with `skipctl run`, "
+                "which goes on in a fresh process"
+            )
+        if strict := list({r.id: None for r in found.results if r.outcome.is_strict_xpass}):
+            found.notes.append(
+                f"not filed: {count(len(strict), 'test')} passed under a strict xfail marker, such "
+                f"as {strict[0]}; remove the marker"
+            )
+
+
+def _without_first_attempts(results: Sequence[Result]) -> list[Result]:
+    """Drop a pass that a failure follows in the same pytest run.
+
+    An attempt before a rerun looks like a pass in JUnit XML, as does in a log the call before a
+    teardown that fails.
+    """
+    failing, kept = set(), []
+    for result in reversed(results):
+        key = result.id, result.outcome.origin.session
+        if result.failed:
+            failing.add(key)
+        if key not in failing or result.outcome.is_failure:
+            kept.append(result)
+    return kept[::-1]
+
+
+def _ticket_text(url: str) -> str:
+    from skipctl.trackers.sync import fetch, open_trackers
+
+    ticket = parse_ticket(url)
+    if ticket is None:
+        raise SkipctlError(
+            f"{url} is not a GitHub or Jira ticket; save its text, and give that file"
+        )
+    with open_trackers(os.environ) as trackers:
+        try:
+            page = fetch(trackers, ticket, with_body=True)
+        except SkipctlError as error:
+            raise SkipctlError(f"cannot read {url}: {error}") from None
+    return f"{' '.join(page.title.split())}\n\n{page.body}"[: limits.REPORT_BYTES]
+
+
+def _is_a_report(source: Source) -> bool:
+    """A report starts with its title, and a log with pytest's or CI's own output."""
+    first = next((line for line in source.head.split("\n") if line.strip()), "")
+    first = strip_paste_artifacts(first)
+    is_stamped = clean(first) != first.rstrip()
+    is_log = is_stamped or _LOG_START.fullmatch(first.strip())
+    return source.kind == "text" and not is_log and source.path.suffix.lower() != ".log"
+
+
