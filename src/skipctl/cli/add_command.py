@@ -27,7 +27,10 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.command("add")
 @options.database_option
 @click.option(
-    "--from", "source", metavar="PATH|URL", help="Results or their folder, a bug report (- for stdin), or a ticket."
+    "--from",
+    "source",
+    metavar="PATH|URL",
+    help="Results or their folder, a bug report (- for stdin), or a ticket.",
 )
 @click.option("--title", help="What is wrong, in one line.")
 @click.option(
@@ -36,7 +39,12 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option(
     "--link", metavar="URL", multiple=True, help="The ticket. A file that has it is extended."
 )
-@click.option("--test", metavar="SELECTOR", multiple=True, help="A test, or a pattern. With --from, file only these.")
+@click.option(
+    "--test",
+    metavar="SELECTOR",
+    multiple=True,
+    help="A test, or a pattern. With --from, file only these.",
+)
 @click.option("--action", type=click.Choice(ACTIONS, case_sensitive=False))
 @click.option("--error", metavar="TEXT", multiple=True, help="A part of the error.")
 @click.option("--dtype", metavar="NAME", multiple=True, help="Only this dtype.")
@@ -89,7 +97,13 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
         inform("Nothing to add: every failure in these results is known.")
     if output_format == "json":
         print_json(
-            {"file": path, "created": addition.is_new, "yaml": addition.text, "doubts": addition.doubts, "victims": addition.victims}
+            {
+                "file": path,
+                "created": addition.is_new,
+                "yaml": addition.text,
+                "doubts": addition.doubts,
+                "victims": addition.victims,
+            }
         )
     elif request.dry_run or path is None:
         print(addition.text, end="")

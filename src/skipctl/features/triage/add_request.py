@@ -31,5 +31,3 @@ class Request:
     root: Path | None = None
     inventory: Path | None = None
     dry_run: bool = False
-
-

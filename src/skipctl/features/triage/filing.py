@@ -165,5 +165,3 @@ def _title_of(failures: Sequence[Outcome]) -> str:
     name = f"{first} and {len(others)} more" if others else first
     cause = headline(failures[0].error) or failures[0].status
     return shorten(f"{name}: {cause}", _TITLE_CHARACTERS)
-
-

@@ -286,12 +286,16 @@ class _Gatherer:
             return own
         ran = {r.id for r in results if r.outcome.status is not Status.SKIPPED}
         if ran == ids and len({(cause_for(f.outcome), f.scope.key) for f in own}) == 1:
-            return [replace(f, outcome=replace(f.outcome, id=selector), is_verbatim=True) for f in own]
+            return [
+                replace(f, outcome=replace(f.outcome, id=selector), is_verbatim=True) for f in own
+            ]
         notes.append(f"not all that {selector} selects fails alike, so its failures are listed")
         return own
 
     def _check_roots(self, results: Sequence[Result]) -> None:
-        reported = {(r.located.place.shown, r.file): None for r in results if not r.outcome.is_from_base}
+        reported = {
+            (r.located.place.shown, r.file): None for r in results if not r.outcome.is_from_base
+        }
         for path, file in reported:
             roots = self._locator.possible_roots(path, file)
             if len(roots) > 1:
@@ -361,5 +365,3 @@ def _is_a_report(source: Source) -> bool:
     is_stamped = clean(first) != first.rstrip()
     is_log = is_stamped or _LOG_START.fullmatch(first.strip())
     return source.kind == "text" and not is_log and source.path.suffix.lower() != ".log"
-
-

@@ -13,7 +13,7 @@ from skipctl.edit.editor import Data, as_written
 from skipctl.features.triage.add_request import Request
 from skipctl.machine.drivers import scale_of_range
 from skipctl.machine.facts import FACTS, Machine
-from skipctl.machine.resolve import Overrides, apply_overrides
+from skipctl.machine.resolve import Overrides
 from skipctl.model.run_record import REDACTED
 from skipctl.rules.conditions import Condition, holds
 from skipctl.rules.rules import Issue
@@ -42,11 +42,6 @@ class Scope:
     @property
     def key(self) -> str:
         return json.dumps([self.when, self.unless, self.also_passed], sort_keys=True)
-
-
-class _Identity(NamedTuple):
-    when: Data
-    unless: list[Data]
 
 
 class Scopes:
@@ -99,14 +94,14 @@ class Scopes:
         return MachineChoice(given).resolve(self._catalog)
 
     def of_report(self, conditions: Sequence[Condition]) -> Scope:
-        conditions, unless = conditions or [{}], []
+        conditions, unless = conditions or [{}], list[Data]()
         if self._target:
             when, unless = self._of_target(self._target)
             conditions = [{**condition, **when} for condition in conditions]
         return self._scope(conditions, unless)
 
     def _of_results(self, host: Host, passed_on: tuple[Host, ...]) -> Scope:
-        when, unless = _Identity(self._identity(host.machine), [])
+        when, unless = self._identity(host.machine), list[Data]()
         if host.target:
             when, unless = self._of_target(host.target)
         also_passed = False
@@ -130,7 +125,7 @@ class Scopes:
         }
         return {key: value for key, value in when.items() if value}
 
-    def _of_target(self, name: str) -> _Identity:
+    def _of_target(self, name: str) -> tuple[Data, list[Data]]:
         target = self._catalog.target(name)
         when, unless = self._identity(target), list[Data]()
         if name == self._target:
@@ -139,7 +134,7 @@ class Scopes:
                     when.update((key, value) for value in fact.conditions_for(target))
         for other in self._catalog.targets.values():
             self._exclude(when, unless, target, other)
-        return _Identity(when, unless)
+        return when, unless
 
     def _exclude(self, when: Data, unless: list[Data], own: Machine, other: Machine) -> bool:
         """Narrow the conditions so that they leave `other` alone. False if nothing can."""
