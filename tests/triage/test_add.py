@@ -122,7 +122,7 @@ def test_an_attempt_before_a_rerun_is_no_pass(project):
         (["--error", "another error"], "--error"),
         (["--action", "xfail"], "--action skip"),
         (["--kind", "hang"], "--kind"),
-        (["--driver", ">=1.7.1"], "--driver"),
+        (["--driver", ">=1.6.34666"], "--driver"),
         (["--dtype", "int8"], "--dtype"),
     ],
 )
