@@ -30,6 +30,7 @@ WHERE = "AssertionError: assert False\n +  where False = <function {} at 0x7f{}>
         ("E: exit code 3 after 2s", "E: exit code 3 after 15ms", "E: exit code 4 after 2s"),
         ("E: 2 kernels lack float16", "E: 3 kernels lack float16", "E: 2 kernels lack float64"),
         ("E: no aten::add", "E: no aten::add", "E: no aten::addmm"),
+        ("E: [ZE]: 0x78000018", "E: [ZE]: 0x78000018", "E: [ZE]: 0x70000001"),
         ("E: got [ 0.1, -2.], not 2x3", "E: got [-1e-3], not 4x5x6", "E: got [nan], not 2x3"),
         (
             "E: rank 0 raised:\nOSError: a",

@@ -27,7 +27,7 @@ _MASKS = (
     (r"0x[\da-fA-F]{9,}|(?:(?<=at )|(?<=address ))0x[\da-fA-F]+", r"0x\w+"),
     (r"\b\d{4}-\d\d-\d\dT[\d:.]+Z?|\b[\da-f]{8}(?:-[\da-f]{4,}){4}\b", r"\S+"),
     (r"\bgw\d+\b", r"gw\d+"),
-    (r"\b\d+(?:x\d+)+\b", r"\d[\dx]*"),
+    (r"\b[1-9]\d*(?:x\d+)+\b", r"\d[\dx]*"),
     (rf"(?<![\w.]){_NUMBER}(?: ?(?:[KMGT]i?B|bytes)|[mun]?s)\b", r"\d[\d.,]* ?\w+"),
     (
         rf"(?<=\[) *{_NUMBER}(?:, +{_NUMBER})*(?!\w)|(?<=\(){_NUMBER}(?:, +{_NUMBER})+(?!\w)",
