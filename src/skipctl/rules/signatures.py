@@ -44,7 +44,7 @@ _WHERE = re.compile(
     r"\+ +where .*? = (?:.*\.([A-Za-z_]\w*)$"
     r"|<(?:built-in \w+|function|bound method) (?:\S*\.)?(\w+)|(\w+)\()"
 )
-_ENDS_IN_A_NAME = re.compile(r"(?:[a-z]\d+|\w_\w+|::\w+)$")
+_ENDS_IN_A_NAME = re.compile(r"(?:\b[A-Za-z]+\d+|\w_\w+|::\w+)$")
 _SIGNATURE_CHARACTERS = 300
 _WORDS_THAT_IDENTIFY = 4
 _ANY_LINES = r"[\s\S]*"
