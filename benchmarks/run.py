@@ -14,6 +14,7 @@ BENCHMARKS = {
     "dash-k": plugin_costs.against_dash_k,
     "skipping": plugin_costs.skipping,
     "start-up": plugin_costs.start_up,
+    "run": command_costs.run,
     "verify": command_costs.verify,
     "lint": command_costs.lint,
     "check": command_costs.check,
