@@ -1,0 +1,2 @@
+version: 1
+suite: {paths: tests, timeout: 120}
