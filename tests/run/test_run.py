@@ -5,23 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.gpu import GPU
 from tests.support.processes import posix_only, processes_in, wait_until
-
-GPU = """
-    import os, pathlib, sys, time, types
-    lost = []
-
-    def synchronize():
-        if lost or os.path.exists("wedged"):
-            raise RuntimeError("CUDA error: device-side assert triggered")
-
-    cuda = types.SimpleNamespace(is_initialized=lambda: True, synchronize=synchronize)
-    sys.modules["torch"] = types.SimpleNamespace(cuda=cuda)
-
-    def log(name):
-        with open("ran.log", "a") as file:
-            file.write(name + " ")
-"""
 
 
 def cases(project, folder="out"):
