@@ -198,7 +198,11 @@ class Planner:
             if rule in self._rules:
                 verdict: Verdict = "not-run"
                 if file.failure.is_failure:
-                    verdict = "still-failing" if is_known(file.failure, rule) else "changed"
+                    verdict = (
+                        "still-failing"
+                        if is_known(file.failure, rule, whole_file_rules)
+                        else "changed"
+                    )
                 self._plan.settled.append(result_of(name, rule, verdict, [file.failure], note))
                 self._selected[rule][name] = None
         # A file that never runs here cannot hold up a selector that does not name it.

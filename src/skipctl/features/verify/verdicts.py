@@ -50,7 +50,7 @@ class TestToVerify:
         if any(rule.is_flaky_or_intermittent for rule in self.rules):
             return False
         is_known_crash = (last.status is Status.CRASHED or last.is_fatal) and all(
-            is_known(last, r) for r in self.rules
+            is_known(last, r, self.rules) for r in self.rules
         )
         return last.status is Status.HUNG or is_known_crash
 
@@ -62,7 +62,11 @@ class TestToVerify:
             return "fixed" if all(run.passed for run in self.runs) else "not-run"
         if self.has_passed:
             return "flaky"
-        return "still-failing" if all(is_known(run, rule) for run in failures) else "changed"
+        return (
+            "still-failing"
+            if all(is_known(run, rule, self.rules) for run in failures)
+            else "changed"
+        )
 
     def results(self) -> list[Result]:
         note = self.note
