@@ -35,6 +35,7 @@ class ClassifiedOutcome:
     error: str
     issues: Sequence[str]
     note: str = ""
+    cause: str = ""
 
 
 class Expected:
@@ -215,6 +216,8 @@ class Check:
         line = headline(outcome.error)[:_HEADLINE_CHARACTERS]
         line = self._errors.setdefault(line, line)  # one copy, however many tests share it
         result = ClassifiedOutcome(category, outcome.status, line, issues)
+        cause = cause_of(outcome.error)
+        result.cause = self._errors.setdefault(cause, cause)
         others = (self._judge(outcome, test) for test in self.locator.completions(located))
         differing = next(
             (o for o in others if o[0] != category and "known" in (o[0], category)), None
@@ -245,7 +248,7 @@ class Check:
         for test in self.ids(category):
             result = self.tests[test]
             if category in FAILING_CATEGORIES:
-                groups[cause_of(result.error), result.note].append(test)
+                groups[result.cause, result.note].append(test)
             else:
                 groups[tuple(result.issues)].append(test)
         return sorted(groups.values(), key=len, reverse=True)
