@@ -11,6 +11,7 @@ from skipctl.database.models import SuiteSettings
 from skipctl.model.nodeid import path_parts, relative_path
 from skipctl.support.errors import SkipctlError
 
+_SELECTING = ("-k", "-m", "--deselect", "--ignore", "--ignore-glob")
 _OPTION_WITH_A_PATH = re.compile(
     r"-[ckmp]|--(?:ignore|deselect|basetemp|cov|skipctl-db|[\w-]*(?:dir|file|path|root|output))"
 )
@@ -41,7 +42,7 @@ class RunContext:
 def suite_context(home: Path, settings: SuiteSettings, user_arguments: Sequence[str]) -> RunContext:
     """Paths that the user gives replace the configured ones; other arguments add to them."""
     folder, paths = Path.cwd(), []
-    if not _names_paths(user_arguments):
+    if not any(map(_is_path, ["", *user_arguments], user_arguments)):
         if settings.paths or settings.cwd or home in folder.parents:
             folder = home / (settings.cwd or "")
         paths = [str(home / path) if settings.cwd else path for path in settings.paths]
@@ -58,13 +59,21 @@ def suite_context(home: Path, settings: SuiteSettings, user_arguments: Sequence[
     )
 
 
-def _names_paths(arguments: Sequence[str]) -> bool:
+def _is_path(before: str, argument: str) -> bool:
     """Only the suite knows which options take a value, so a path after one must look like tests."""
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        path = argument.partition("::")[0]
-        if not os.path.exists(path) or _OPTION_WITH_A_PATH.fullmatch(before):
-            continue
-        may_be_a_value = before.startswith("-") and "=" not in before
-        if not may_be_a_value or os.path.isdir(path) or path.endswith(".py") or "::" in argument:
-            return True
-    return False
+    path = argument.partition("::")[0]
+    if not os.path.exists(path) or _OPTION_WITH_A_PATH.fullmatch(before):
+        return False
+    may_be_a_value = before.startswith("-") and "=" not in before
+    return not may_be_a_value or os.path.isdir(path) or path.endswith(".py") or "::" in argument
+
+
+def without_selection(arguments: Sequence[str]) -> list[str]:
+    """Leave out the paths and options that choose among the tests."""
+    return [
+        argument
+        for before, argument in zip(["", *arguments], arguments, strict=False)
+        if before not in _SELECTING
+        and not argument.startswith(_SELECTING)
+        and not _is_path(before, argument)
+    ]

@@ -7,20 +7,21 @@ import json
 import os
 import sys
 import time
-from collections import Counter
 from collections.abc import Generator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from skipctl.model.nodeid import path_parts, relative_path, stable_id
+from skipctl.model.nodeid import path_parts, relative_path
 from skipctl.pytest_io import handover
 from skipctl.pytest_io.faults import PLUGIN_NAME, FaultWatcher
 from skipctl.pytest_io.items import Identifier
 from skipctl.pytest_io.options import effective_arguments
 from skipctl.pytest_io.reports import error_of, import_error, is_test_file
 from skipctl.runners.recorder import Recorder
+from skipctl.runners.selection import Selection
 
 Wrapper = Generator[None, Any, None]
 _POLL_SECONDS = 0.01
@@ -42,16 +43,20 @@ _NEUTRAL_OPTIONS: dict[str, Any] = {
     "setuponly": False,
     "setupplan": False,
     "xmlpath": None,
+    "xmlpath_reruns": None,
+    "no_cov": True,
     "basetemp": None,
     "continue_on_collection_errors": True,
 }
 
 
 class Journal:
-    def __init__(self, task: dict[str, Any]) -> None:
+    def __init__(self, task: dict[str, Any], worker: str = "") -> None:
         self._task = task
+        self._worker = worker
+        self._freed = handover.Freed(set(task["freed_files"]), set())
         self._mode: str = task["mode"]
-        self._descriptor = os.open(task["journal"], os.O_WRONLY | os.O_APPEND)
+        self._descriptor = os.open(task["journal"] + worker, os.O_WRONLY | os.O_CREAT)
         self._process = os.getpid()
         self._base = path_parts(task["base"])
         self._identify = Identifier()
@@ -64,21 +69,39 @@ class Journal:
         return relative_path(path_parts(os.path.abspath(path)), self._base)
 
     def write(self, event: str, **fields: Any) -> None:
+        if self._worker:
+            fields["worker"] = self._worker
         if os.getpid() == self._process:  # a test may fork
             os.write(self._descriptor, json.dumps({"event": event, **fields}).encode() + b"\n")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        self.take_over(config)
+        yield
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["skipctl_task"] = self._task
+
+    def take_over(self, config: pytest.Config) -> None:
+        if config.pluginmanager.has_plugin("skipctl-recorder"):
+            return
         kept = self._task["kept_options"]
         neutral = {name: value for name, value in _NEUTRAL_OPTIONS.items() if name not in kept}
         vars(config.option).update(neutral, collectonly=self._mode != "run")
         if self._task["machine"]:
             config.stash[handover.MACHINE] = self._task["machine"]
+            config.stash[handover.FREED] = self._freed
         faults = FaultWatcher(self._task["fatal_errors"], lambda _: True)
         config.pluginmanager.register(faults, PLUGIN_NAME)
-        recorder = Recorder(self.write, self._id, faults, allows_reruns="reruns" in kept)
-        config.pluginmanager.register(recorder)
-        yield
+        recorder = Recorder(
+            self.write,
+            self._id,
+            faults,
+            allows_reruns="reruns" in kept,
+            is_worker=bool(self._worker),
+        )
+        config.pluginmanager.register(recorder, "skipctl-recorder")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -110,11 +133,19 @@ class Journal:
         if self._mode == "collect":
             self.write("progress")
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self) -> Wrapper:
+        if self._mode == "run":
+            self._freed.tests.update(self._selection.freed)
+        yield
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._mode == "run":
-            session.items[:] = self._select(session.items, self._wait_for_selection())
-            self.write("selected", tests=list(map(self._id, session.items)))
+            ids = list(map(self._id, session.items))
+            positions = self._selection.positions(ids)
+            session.items[:] = [session.items[position] for position in positions]
+            self.write("selected", tests=[ids[position] for position in positions])
             return
         if self._mode == "collect":
             self._write_tests(set(map(id, session.items)))
@@ -130,27 +161,30 @@ class Journal:
         for path, entries in tests.items():
             self.write("tests", file=self._file_id(path), tests=entries)
 
-    def _wait_for_selection(self) -> Any:
+    @cached_property
+    def _selection(self) -> Selection:
         """A child may be started early, to import while another one runs its tests."""
         path = Path(self._task["selection"])
         while not path.exists():
             time.sleep(_POLL_SECONDS)
-        return json.loads(path.read_bytes())
+        return Selection(**json.loads(path.read_bytes()))
 
-    def _select(self, items: list[pytest.Item], selection: Any) -> list[pytest.Item]:
-        if selection["tests"] is None:
-            done = Counter(map(stable_id, selection["done"]))
-            waiting = []
-            for item in items:
-                test = stable_id(self._id(item))
-                done[test] -= 1
-                if done[test] < 0:
-                    waiting.append(item)
-            return waiting
-        by_id: dict[str, list[pytest.Item]] = {}
-        for item in items:
-            by_id.setdefault(self._id(item), []).append(item)
-        return [item for test in selection["tests"] for item in by_id.get(test, ())]
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        items = getattr(session, "items", [])
+        if len(set(items)) == len(items) or self._worker:
+            return None
+        for item, following in zip(items, [*items[1:], None], strict=True):
+            # pytest would keep the fixtures of a test that runs twice in a row.
+            nextitem = None if following is item else following
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        return True
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_status(self, session: pytest.Session) -> Wrapper:
+        """The journal has the failures. What still sets the exit status is the suite's own hook."""
+        yield
+        session.testsfailed = 0
 
 
 def main(arguments: list[str]) -> None:

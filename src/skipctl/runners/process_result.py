@@ -11,7 +11,10 @@ from skipctl.support.processes import describe_exit
 class ProcessResult:
     outcomes: list[Outcome] = field(default_factory=list)
     """In the order in which the tests ran."""
-    running: str | None = None
+    order: dict[str, list[str]] = field(default_factory=dict)
+    """The tests that each xdist worker started. Without xdist, the worker's name is empty."""
+    running: dict[str, str] = field(default_factory=dict)
+    """By worker: the test that it did not finish."""
     fatal_error: str | None = None
     selected: list[str] | None = None
     """The tests that it set out to run."""
@@ -31,12 +34,13 @@ class ProcessResult:
     """The end of what it printed since the last test started."""
 
     def read(self, event: dict[str, Any]) -> None:
+        worker = event.get("worker", "")
         match event["event"]:
             case "session":
                 self.paths, self.options = event["paths"], event["options"]
             case "selected":
                 self.selected = event["tests"]
-            case "fatal":
+            case "fatal" if not worker:
                 self.fatal_error = self.fatal_error or event["error"]
             case "import":
                 self.imported.append(event["file"])
@@ -46,12 +50,21 @@ class ProcessResult:
             case "tests":
                 self.collected[event["file"]] = event["tests"]
             case "start":
-                self.running = event["test"]
+                self.running[worker] = event["test"]
+                self.order.setdefault(worker, []).append(event["test"])
             case "finish":
-                self.running = None
+                del self.running[worker]
                 self.outcomes += map(Outcome.from_json, event["outcomes"])
             case "end":
                 self.pytest_status = event["status"]
+
+    @property
+    def started(self) -> list[str]:
+        return [test for tests in self.order.values() for test in tests]
+
+    def all_outcomes(self) -> list[Outcome]:
+        """Those of the tests that took their process down too."""
+        return [*self.outcomes, *map(self.as_failure, self.running.values())]
 
     @property
     def is_clean(self) -> bool:
@@ -63,10 +76,11 @@ class ProcessResult:
             return None
         if not self.is_clean:
             return self.as_failure(test, " at exit")
-        has_failure = any(o.is_failure for o in (*self.outcomes, *self.import_failures.values()))
-        if self.pytest_status in (0, 5) or has_failure:
+        if self.pytest_status in (0, 5):  # the journal keeps failed tests out of the status
             return None
-        error = f"pytest exited with status {self.pytest_status}, though no test failed"
+        if self.pytest_status != 1 and any(outcome.is_failure for outcome in self.outcomes):
+            return None  # a test has stopped pytest
+        error = f"the suite's hooks ended pytest with exit status {self.pytest_status}"
         return Outcome(test, Status.FAILED, f"{error}\n{self.output}".strip())
 
     @property

@@ -25,11 +25,13 @@ class Recorder:
         faults: FaultWatcher,
         *,
         allows_reruns: bool,
+        is_worker: bool,
     ) -> None:
         self._write = write
         self._identify = identify
         self._faults = faults
         self._allows_reruns = allows_reruns
+        self._is_worker = is_worker
         self._reports: list[tuple[pytest.TestReport, BaseException | None]] = []
         self._was_rerun = False
 
@@ -96,7 +98,7 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, settings: Any) -> bool | None:
         # pytest-timeout's thread ends the process, which would read as a crash.
-        if settings.method != "thread":
+        if settings.method != "thread" or self._is_worker:
             return None
         self._write("deadline", seconds=settings.timeout)
         return True

@@ -18,6 +18,7 @@ from skipctl.support.text import strip_ansi
 
 Event = dict[str, Any]
 
+OUT_OF_TIME = "the time budget ran out"
 _POLL_SECONDS = 0.02
 _KILL_SECONDS = 10
 _START_SECONDS = 60
@@ -37,12 +38,21 @@ class StoppedError(Exception):
 
 class StopSignal:
     def __init__(self, budget: float | None = None) -> None:
-        self.reason: str | None = None
+        self._reason: str | None = None
         self.is_interrupted = False
+        self.reserved_seconds = 0.0
+        """The end of the budget, which a later step needs."""
         self._deadline = None if budget is None else time.monotonic() + budget
 
+    @property
+    def reason(self) -> str | None:
+        if self._reason or self._deadline is None:
+            return self._reason
+        is_late = time.monotonic() > self._deadline - self.reserved_seconds
+        return OUT_OF_TIME if is_late else None
+
     def set(self, reason: str) -> None:
-        self.reason = self.reason or reason
+        self._reason = self._reason or reason
 
     def interrupt(self) -> None:
         self.is_interrupted = True
@@ -60,8 +70,6 @@ class StopSignal:
                 signal.signal(number, earlier)
 
     def check(self) -> None:
-        if self._deadline is not None and time.monotonic() > self._deadline:
-            self.set("the time budget ran out")
         if self.reason:
             raise StoppedError(self.reason)
 
@@ -80,9 +88,7 @@ class Child(contextlib.ExitStack):
         folder = tempfile.TemporaryDirectory(prefix="skipctl-", ignore_cleanup_errors=True)
         self.scratch = Path(self.enter_context(folder))
         self.journal = self.scratch / "journal"
-        self.journal.touch()
-        self._journal = self.enter_context(self.journal.open("rb", buffering=0))
-        self._unfinished_line = b""
+        self._read_up_to: dict[Path, int] = {}
         self._log = self.scratch / "output"
 
     def start(self, command: Sequence[str]) -> None:
@@ -124,6 +130,8 @@ class Child(contextlib.ExitStack):
             for event in self._new_events():
                 result.read(event)
                 allowed, last_event = self._allowed_after(event), time.monotonic()
+                if "worker" in event and result.running:
+                    allowed = self._context.timeout  # another worker's test is under way
                 if event["event"] == "start":
                     output_start = previous_size
             previous_size = size
@@ -142,8 +150,15 @@ class Child(contextlib.ExitStack):
         return result
 
     def _new_events(self) -> list[Event]:
-        *lines, self._unfinished_line = (self._unfinished_line + self._journal.read()).split(b"\n")
-        return [json.loads(line) for line in lines]
+        """Each xdist worker has a journal of its own."""
+        events = []
+        for path in sorted(self.scratch.glob(f"{self.journal.name}*")):
+            with open(path, "rb") as journal:
+                start = journal.seek(self._read_up_to.get(path, 0))
+                lines, separator, _ = journal.read().rpartition(b"\n")
+            self._read_up_to[path] = start + len(lines) + len(separator)
+            events += [json.loads(line) for line in lines.splitlines()]
+        return events
 
     def _allowed_after(self, event: Event) -> float:
         timeout = self._context.timeout

@@ -1,17 +1,17 @@
 """One job: it takes files from the queue and runs them on its GPU, one process at a time."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from skipctl.features.run.folder import RunFolder
 from skipctl.model.junit import WHOLE_FILE
-from skipctl.model.nodeid import stable_id
 from skipctl.model.outcome import Outcome, Status
 from skipctl.runners.health import lasting_symptom
 from skipctl.runners.pool import Devices, take
 from skipctl.runners.process_result import ProcessResult
-from skipctl.runners.runner import PytestProcess, Runner
+from skipctl.runners.runner import Runner
+from skipctl.runners.selection import Selection, Task, not_done
 
 _FAILURES_BEFORE_A_CANARY = 3
 _FAULTS_WITHOUT_A_PASS = 10
@@ -24,7 +24,6 @@ class SharedWork:
     folder: RunFolder
     devices: Devices
     health_check: Sequence[str]
-    prestart: bool
     on_outcomes: Callable[[Sequence[Outcome]], None]
     on_file: Callable[[str], None]
     canaries: dict[str, str] = field(default_factory=dict)
@@ -35,70 +34,51 @@ class Job:
     def __init__(self, runner: Runner, work: SharedWork) -> None:
         self._runner = runner
         self._work = work
-        self._next: tuple[str, PytestProcess] | None = None
+        self._next: str | None = None
         self._since_fault: list[tuple[str, Outcome]] = []
         """A crash, a hang or a fatal error, and the failures after it, until a test passes."""
 
     def run(self) -> None:
-        try:
-            while started := self._next or self._start_next():
-                self._next = None
-                self._run_file(*started)
-                self._work.folder.publish(started[0], is_finished=True)
-                self._work.on_file(started[0])
-        finally:
-            if self._next:
-                self._next[1].close()
+        while file := self._next or take(self._work.files):
+            self._next = None
+            self._run_file(file)
+            self._work.folder.publish(file, is_finished=True)
+            self._work.on_file(file)
 
-    def _start(self, file: str) -> PytestProcess:
+    def _task(self, file: str) -> Task:
         names = self._work.named_tests.get(file, ())
-        return PytestProcess(self._runner, "run", [f"{file}::{n}" for n in names] or [file])
+        return Task(files=tuple(f"{file}::{name}" for name in names) or (file,))
 
-    def _start_next(self) -> tuple[str, PytestProcess] | None:
-        file = take(self._work.files)
-        return None if file is None else (file, self._start(file))
-
-    def _run_file(self, file: str, child: PytestProcess) -> None:
+    def _run_file(self, file: str) -> None:
         folder = self._work.folder
         earlier = [outcome for outcome in folder.outcomes(file) if outcome.id != file]
         folder.restart(file, earlier)
         # A test's further failures have no time of their own.
-        done = [outcome.id for outcome in earlier if outcome.seconds]
-        waiting: list[str] | None = None
-        while True:
-            with child:
-                child.select(done=done)
-                process = self._follow(file, child)
-            ran = [outcome.id for outcome in process.outcomes if outcome.seconds]
-            if process.running:
-                ran.append(process.running)
-                self._record(file, [process.as_failure(process.running)])
-            if waiting is None:
-                self._record(file, _import_failures(file, process))
-                waiting = process.selected or []
-            done += ran
-            waiting = _without(waiting, ran)
-            if process.selected is not None and (failure := process.failure_at_exit(file)):
-                self._record(file, [failure])
-            self._check_health(process)
-            if not waiting or not ran:
-                break
-            child = self._start(file)
-        error = f"it did not run: pytest ended before it\n{process.output}".strip()
-        self._record(file, [Outcome(test, Status.FAILED, error) for test in waiting])
-
-    def _follow(self, file: str, child: PytestProcess) -> ProcessResult:
-        recorded = 0
+        selection = Selection(done=[outcome.id for outcome in earlier if outcome.seconds])
+        waiting, recorded = None, 0
 
         def watch(process: ProcessResult) -> None:
             nonlocal recorded
             self._record(file, process.outcomes[recorded:])
             recorded = len(process.outcomes)
             # Not before this child has imported: two imports at once would only share the CPU.
-            if self._work.prestart and self._next is None and process.selected is not None:
-                self._next = self._start_next()
+            if self._runner.spares and self._next is None and process.selected is not None:
+                self._next = take(self._work.files)
+                if self._next:
+                    self._runner.prepare(self._task(self._next), 1)
 
-        return child.wait(watch=watch)
+        for process in self._runner.run_selection(self._task(file), selection, watch):
+            self._record(file, process.all_outcomes()[recorded:])
+            recorded = 0
+            if waiting is None:
+                self._record(file, _import_failures(file, process))
+                waiting = process.selected or []
+            waiting = [waiting[position] for position in not_done(waiting, process.started)]
+            if process.selected is not None and (failure := process.failure_at_exit(file)):
+                self._record(file, [failure])
+            self._check_health(process)
+        error = f"it did not run: pytest ended before it\n{process.output}".strip()
+        self._record(file, [Outcome(test, Status.FAILED, error) for test in waiting or ()])
 
     def _record(self, file: str, outcomes: Sequence[Outcome]) -> None:
         if not outcomes:
@@ -157,13 +137,3 @@ def _import_failures(file: str, process: ProcessResult) -> list[Outcome]:
     if f"{file}::{WHOLE_FILE}" in process.selected:
         return []  # a rule expects the failure, and a stand-in test reports it
     return list(process.import_failures.values())
-
-
-def _without(tests: list[str], ran: list[str]) -> list[str]:
-    left = Counter(map(stable_id, ran))
-    waiting = []
-    for test in tests:
-        left[stable_id(test)] -= 1
-        if left[stable_id(test)] < 0:
-            waiting.append(test)
-    return waiting

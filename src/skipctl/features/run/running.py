@@ -19,6 +19,7 @@ from skipctl.runners.context import RunContext, suite_context
 from skipctl.runners.machine import verifying_machine
 from skipctl.runners.pool import Devices, run_in_parallel
 from skipctl.runners.runner import Runner
+from skipctl.runners.spares import Spares
 from skipctl.runners.suite import Listing, list_files
 from skipctl.runners.supervisor import StopSignal
 from skipctl.support.commits import current_commit
@@ -79,7 +80,9 @@ class SuiteRun:
             kept_options=("skipctl_off", "reruns"),
             machine=self.machine.to_json(),
         )
-        runners = self._devices.runners(Runner(with_rules, self.stop), self._request.jobs)
+        spares = Spares()
+        runner = Runner(with_rules, self.stop, spares if self._request.prestart else None)
+        runners = self._devices.runners(runner, self._request.jobs)
         listing = list_files(Runner(context, self.stop))
         files = self._own_files(listing)
         commit, target = current_commit(self._database.folder), self._request.choice.target
@@ -88,7 +91,7 @@ class SuiteRun:
         del stored["machine"]["sources"]
         identity = {key: stored[key] for key in ("machine", "commit", "options")}
         identity["files"] = [[file, *listing.named_tests.get(file, ())] for file in files]
-        with self.stop.on_signals(), self._folder.open(record, identity):
+        with self.stop.on_signals(), self._folder.open(record, identity), spares:
             self._run_files(runners, listing, files, progress)
 
     def _own_files(self, listing: Listing) -> list[str]:
@@ -118,7 +121,6 @@ class SuiteRun:
             folder,
             self._devices,
             self._settings.health_check,
-            self._request.prestart,
             progress.tests_finished,
             progress.file_finished,
         )
