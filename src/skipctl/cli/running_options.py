@@ -4,6 +4,8 @@ import re
 
 import click
 
+from skipctl.support.text import parse_seconds
+
 
 def _shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
@@ -13,10 +15,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smh]?)", text.lower())
-    if not found or not float(found[1]):
-        raise ValueError("write it like 90s, 45m or 2h")
-    return float(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[found[2]]
+    if not parse_seconds(text):
+        raise ValueError("give a time above zero, like 90s, 45m or 2h")
+    return parse_seconds(text)
 
 
 def _devices(text: str) -> list[tuple[int, ...]]:

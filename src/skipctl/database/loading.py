@@ -137,6 +137,7 @@ def build_issue(document: Document, vocabulary: Vocabulary, root: Parts) -> Issu
         root=root,
         links=[link.strip() for link in model.links],
         kind=model.kind,
+        reproduce=model.reproduce.pytest_args,
         owner=model.owner,
         opened=model.opened,
         expires=model.expires,

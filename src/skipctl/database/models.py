@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
 from skipctl.database import fields
 from skipctl.database.fields import Filled, Many, Section, Some, Text, Value, Variable
 from skipctl.machine.facts import FACTS
+from skipctl.support.text import parse_seconds
 
 
 class Model(BaseModel):
@@ -73,6 +74,12 @@ class RuleModel(Model):
         return self
 
 
+class Reproduce(Model):
+    """What the failing run had beyond `suite`."""
+
+    pytest_args: Many[Value] = []
+
+
 class IssueModel(Model):
     """One known issue."""
 
@@ -86,6 +93,7 @@ class IssueModel(Model):
     opened: fields.Date | None = None
     expires: fields.Date | None = Field(None, description="After it, lint reports the issue.")
     notes: Value | None = None
+    reproduce: Section[Reproduce] = Field(default_factory=Reproduce)
     rules: Many[Filled[RuleModel]] = []
 
 
@@ -117,6 +125,10 @@ class Command(Model):
     )
 
 
+def _seconds(value: object) -> object:
+    return parse_seconds(value) if isinstance(value, str) else value
+
+
 class SuiteSettings(Model):
     """How CI runs the tests."""
 
@@ -138,7 +150,12 @@ class VerifySettings(SuiteSettings):
     """A key that `suite` has too is for verify alone."""
 
     repeat: int = Field(3, ge=1, le=10_000)
-    flaky_repeat: int = Field(20, ge=1, le=10_000)
+    flaky_repeat: int | None = Field(
+        None, ge=1, le=10_000, description="By default 59, which rules out a failure rate of 5%."
+    )
+    rehearsal_budget: Annotated[float, BeforeValidator(_seconds)] = Field(
+        600, ge=0, le=1e6, description="Seconds for one run of the suite in the rehearsal."
+    )
     commands: Many[Command] = []
 
 
@@ -188,6 +205,7 @@ MODEL_BELOW: dict[str, type[Model]] = {
     "unless": Unless,
     "targets": Target,
     "platforms": PlatformModel,
+    "reproduce": Reproduce,
     "suite": SuiteSettings,
     "verify": VerifySettings,
     "commands": Command,

@@ -27,6 +27,7 @@ VERSION = 1
 _ERROR_CHARACTERS_KEPT = 2000
 Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+Reach = Literal["suite", "file", "neighbours"]
 
 
 class _StoredRun(BaseModel):
@@ -67,6 +68,12 @@ class Result(BaseModel):
     runs: list[Run] = []
     note: str = ""
     finished: bool = True
+    """It has run often enough by itself."""
+    rehearsed: Reach | None = None
+    fails_after: str | None = None
+    breaks: str | None = None
+    command: str | None = None
+    """It reproduces the failure of the pair."""
 
     @property
     def passes(self) -> int:
@@ -118,6 +125,11 @@ class Evidence(BaseModel):
     time: AwareDatetime
     commit: str | None = None
     machine: MachineFacts
+    target: str | None = None
+    pytest_arguments: list[str] | None = None
+    """What followed `--`. None in evidence from before there was a rehearsal."""
+    flaky_repeat: int | None = None
+    """If it was set explicitly."""
     rules_hash: str = ""
     shard: str | None = None
     stopped: str | None = None

@@ -35,6 +35,8 @@ class Issue:
     opened: str | None = None
     expires: str | None = None
     notes: str | None = None
+    reproduce: list[str] = field(default_factory=list)
+    """pytest arguments without which its tests may pass."""
     rules: list[Rule] = field(default_factory=list, repr=False)
 
     @property
@@ -71,6 +73,8 @@ class Rule:
         parts = [self.action, sorted(self.error), self.env, self.intermittent, self.issue.kind]
         if self.may_crash:  # only when set, so that other rules keep the hash in saved evidence
             parts.append("may_crash")
+        if self.issue.reproduce:
+            parts.append(self.issue.reproduce)
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     @property

@@ -59,3 +59,10 @@ def slug(text: str, width: int = 60) -> str:
     )
     words = re.sub(r"[^a-z0-9]+", "-", letters).strip("-")
     return words if len(words) <= width else words[: width + 1].rpartition("-")[0] or words[:width]
+
+
+def parse_seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smh]?)", text.strip().lower())
+    if not found:
+        raise ValueError("write it like 90s, 45m or 2h")
+    return float(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[found[2]]
