@@ -18,11 +18,13 @@ from skipctl.plugin.collection import Collection
 from skipctl.plugin.junit import JunitProperties, writes_junit
 from skipctl.plugin.outcomes import Outcomes
 from skipctl.plugin.recording import Recording, named_target, whole_machine
+from skipctl.plugin.rehearsing import FreeingMatcher
 from skipctl.plugin.replacement import Departure, Replacement
 from skipctl.plugin.summary import Summary
 from skipctl.plugin.victims import Victims, fault_watcher
 from skipctl.plugin.workarounds import Workarounds
 from skipctl.pytest_io import handover
+from skipctl.rules.matcher import Matcher
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.text import count, one_line, safe_lines
 
@@ -124,8 +126,8 @@ class Startup:
         peers = self._shared.get("peers", [])
         matchers = None
         if peers is not None:
-            matchers = [self._catalog.matcher(Machine.from_json(p, machine.table)) for p in peers]
-        matcher = self._catalog.matcher(machine)
+            matchers = [self._matcher(Machine.from_json(p, machine.table)) for p in peers]
+        matcher = self._matcher(machine)
         plugins = self._config.pluginmanager
         plugins.register(Collection(matcher, matchers), "skipctl-collection")
         faults = fault_watcher(self._config, self._catalog.fatal_errors)
@@ -139,6 +141,12 @@ class Startup:
         if writes_junit(self._config) or handover.MACHINE in self._config.stash:
             plugins.register(JunitProperties(self._catalog.base), "skipctl-junit")
         self._summary.machine = machine
+
+    def _matcher(self, machine: Machine) -> Matcher:
+        freed = self._config.stash.get(handover.FREED, None)
+        if freed is None:
+            return self._catalog.matcher(machine)
+        return FreeingMatcher(self._catalog, machine, freed)
 
     def _any_machine(self) -> Machine:
         """A controller whose workers are all on other hosts knows of none."""
