@@ -10,7 +10,6 @@ from rich.console import Console
 
 from skipctl.cli.output import inform
 from skipctl.model.outcome import Outcome, Status
-from skipctl.results.evidence import Result
 from skipctl.support.text import count
 
 
@@ -53,9 +52,8 @@ class VerifyProgress(_Display):
     def begin(self, total: int) -> None:
         self._start(total, f"Running {count(total, 'test')} with the rules off")
 
-    def advance(self, results: list[Result]) -> None:
-        verdicts = "/".join(dict.fromkeys(result.verdict for result in results))
-        self._step(f"{verdicts}: {results[0].test}")
+    def advance(self, test: str, outcome: str) -> None:
+        self._step(f"{outcome}: {test}")
 
 
 class RunProgress(_Display):

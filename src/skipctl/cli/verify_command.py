@@ -45,6 +45,7 @@ def _flatten(_context: click.Context, _option: click.Option, lists: list[list[st
 @running_options.jobs
 @running_options.devices
 @running_options.shard
+@running_options.prestart
 @click.option(
     "--budget",
     "--time-budget",
@@ -125,7 +126,10 @@ def command(
 def _detail(result: Result) -> str:
     errors = [headline(attempt.error) for attempt in result.runs if attempt.is_failure]
     detail = result.note or (errors[0] if errors else "")
-    return f"{result.verdict}: {result.test}" + (f" ({shorten(detail, 120)})" if detail else "")
+    if result.verdict == "fixed" and result.rehearsed in ("file", "neighbours"):
+        detail = f"rehearsed only with its {result.rehearsed}"
+    width = 400 if result.rehearsed else 120
+    return f"{result.verdict}: {result.test}" + (f" ({shorten(detail, width)})" if detail else "")
 
 
 def _print_advice(
@@ -145,6 +149,8 @@ def _print_advice(
             say()
             say(f"{entry.issue.id}: {entry.issue.title}", bold=True)
             say_some([_detail(result) for result in entry.notable], _TESTS_SHOWN)
+            commands = [f"To see it: {r.command}" for r in entry.notable if r.command]
+            say_some(commands, _TESTS_SHOWN)
     if any(entry.counts["fixed"] for entry in advice):
         say()
         evidence_name = output or "EVIDENCE (write it with -o)"

@@ -66,6 +66,7 @@ def _advise(issue: Issue, results: list[Result], matcher: Matcher, *, is_whole: 
     if not steps:
         steps.append("nothing proven" if counts["not-run"] == len(results) else "keep")
     notable = [r for r in results if r.verdict not in ("still-failing", "flaky") and r.finished]
+    notable += [r for r in results if r.verdict == "still-failing" and r.rehearsed]
     return Advice(
         issue, counts, steps, sorted(notable + newly_flaky, key=lambda r: (r.verdict, r.test))
     )

@@ -4,19 +4,24 @@ Importing a test file can take far longer than its tests, so tests share a proce
 that one can pollute the process for the next: a failure counts only once it is confirmed.
 """
 
+import math
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from skipctl.features.verify.commands import run_command
-from skipctl.features.verify.verdicts import TestToVerify
+from skipctl.features.verify.repeats import repeat_in_one_process
+from skipctl.features.verify.verdicts import FRESH_RUNS, TestToVerify
 from skipctl.model.outcome import Outcome
 from skipctl.rules.signatures import cause_of
-from skipctl.runners.runner import Batch, Runner
+from skipctl.runners.runner import Batch, Runner, files_of
+from skipctl.runners.selection import Task
 
 _CONFIRMED_ONE_BY_ONE = 8
 _REPLAYS = 2
+_MOST_SPARES = 4
+_MOST_FRESH_RUNS = 10
 
 
 class Attempt(NamedTuple):
@@ -32,24 +37,50 @@ class FileVerifier:
     def __init__(
         self,
         runner: Runner,
+        tests: Sequence[TestToVerify],
         observe: Callable[[Runner, list[Attempt]], None],
         on_finished: Callable[[TestToVerify], None],
         *,
         isolate: bool,
     ) -> None:
         self._runner = runner
+        self._tests = tests
         self._observe = observe
         self._on_finished = on_finished
         self._isolate = isolate
 
-    def run(self, tests: Sequence[TestToVerify]) -> None:
-        while waiting := [test for test in tests if not test.is_finished]:
-            groups: dict[object, list[TestToVerify]] = defaultdict(list)
-            for test in waiting:
-                is_apart = self._isolate or test.command or test.times_polluted > 1
-                groups[test if is_apart else test.has_failed].append(test)
-            for group in groups.values():
-                self._round(group)
+    def run(self, following: "FileVerifier | None") -> None:
+        """`following` comes next on this GPU, and imports meanwhile."""
+        while groups := self._prepare():
+            if following:
+                following._prepare()
+            for group in groups:
+                if self._may_share(group[0]):
+                    for test, runs in repeat_in_one_process(self._runner, group).items():
+                        self._record(test, *runs)
+                else:
+                    self._round(group)
+
+    def _prepare(self) -> list[list[TestToVerify]]:
+        """Group the waiting tests by process, and have the processes start their imports."""
+        groups: dict[object, list[TestToVerify]] = defaultdict(list)
+        for test in self._tests:
+            is_apart = self._isolate or test.command or test.times_polluted > 1
+            if not test.is_finished:
+                groups[test if is_apart else (test.has_failed, self._may_share(test))].append(test)
+        if not self._tests[0].command:
+            needed = min(sum(map(_processes_needed, groups.values())), _MOST_SPARES)
+            self._runner.prepare(Task(files=files_of([self._tests[0].id])), needed)
+        return list(groups.values())
+
+    def _may_share(self, test: TestToVerify) -> bool:
+        """Whether its remaining repeats can run in one process."""
+        if self._isolate or test.command or test.pollutes_itself or test.times_polluted:
+            return False
+        last = test.runs[-1] if len(test.runs) >= FRESH_RUNS else None
+        if last is None or last.ends_process or last.is_fatal:
+            return False
+        return test.repeat > _MOST_FRESH_RUNS
 
     def _attempts(self, tests: Sequence[TestToVerify]) -> Iterator[Attempt]:
         by_id = {test.id: test for test in tests}
@@ -89,7 +120,6 @@ class FileVerifier:
             for test, failure, _, _ in attempts:
                 if test in polluted:
                     test.times_polluted += 1
-                    test.note = "passes alone, but fails after other tests of its file"
                     self._record(test, second_runs[test])
                 else:
                     self._record(test, failure, second_runs[test])
@@ -125,6 +155,24 @@ class FileVerifier:
                 break
             polluted &= {a.test for a in self._attempts(process) if a.outcome.is_failure}
         return polluted
+
+
+def in_batches(tests: Sequence[TestToVerify], jobs: int) -> deque[list[TestToVerify]]:
+    """A batch is one file, or a part of a file that would keep the other jobs waiting."""
+    groups: dict[object, list[TestToVerify]] = defaultdict(list)
+    for test in tests:
+        groups[test.group].append(test)
+    size = max(1, math.ceil(len(tests) / jobs))
+    return deque(
+        group[start : start + size]
+        for group in groups.values()
+        for start in range(0, len(group), size)
+    )
+
+
+def _processes_needed(tests: Sequence[TestToVerify]) -> int:
+    """Estimate it for tests that share their processes."""
+    return max(min(test.repeat, FRESH_RUNS + 1) - min(len(test.runs), FRESH_RUNS) for test in tests)
 
 
 def run_batches(runner: Runner, tests: Sequence[TestToVerify]) -> Iterator[Batch]:

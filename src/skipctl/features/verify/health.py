@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from skipctl.features.verify.batches import Attempt, run_batches
+from skipctl.features.verify.contexts import with_arguments
 from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.model.outcome import Outcome, Status
 from skipctl.runners.health import lasting_symptom
@@ -77,7 +78,10 @@ class Health:
 
     def _check(self, runner: Runner, canaries: Sequence[TestToVerify]) -> None:
         def failing_canary() -> str | None:
-            batches = (next(run_batches(runner, [test])) for test in canaries)
+            batches = (
+                next(run_batches(with_arguments(runner, test.pytest_arguments), [test]))
+                for test in canaries
+            )
             if canaries and all(batch.outcomes[0].is_failure for batch in batches):
                 return canaries[0].id
             return None

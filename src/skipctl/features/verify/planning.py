@@ -1,7 +1,7 @@
 """Work out what the rules hide on this machine, and which selectors select nothing any more."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -23,6 +23,8 @@ from skipctl.runners.suite import SuiteFile
 from skipctl.support.errors import SkipctlError
 
 _CANARIES = 2
+OnListed = Callable[[list[str], list[str]], None]
+"""It is given the suite's files and those with hidden tests, before any is imported."""
 
 
 @dataclass
@@ -35,26 +37,22 @@ class Plan:
     canaries: list[TestToVerify] = field(default_factory=list)
     """Tests that no rule hides, which should pass on a healthy GPU."""
 
-    def keep_shard(self, index: int, shards: int) -> None:
-        """A shard is a slice of the sorted ids: even in size, and spread over few files."""
-        ids = sorted(test.id for test in self.tests)
+    def add(self, other: "Plan") -> None:
+        self.tests += other.tests
+        self.settled += other.settled
+        self.coverage += other.coverage
+        self.arguments.update(other.arguments)
+        self.canaries = self.canaries or other.canaries
+
+    def keep_shard(self, index: int, shards: int) -> list[TestToVerify]:
+        """Keep a slice of the sorted ids, which is spread over few files. Return the others."""
+        ids = sorted({test.id for test in self.tests})
         own = set(ids[len(ids) * (index - 1) // shards : len(ids) * index // shards])
+        others = [test for test in self.tests if test.id not in own]
         self.tests = [test for test in self.tests if test.id in own]
         if index != 1:
             self.settled = []
-
-    def take_over(self, results: Iterable[Result]) -> None:
-        """Do not run again what an earlier run has finished."""
-        kept = {(result.test, result.issue, result.rule_hash): result for result in results}
-        waiting = []
-        for test in self.tests:
-            keys = {rule: (test.id, rule.issue.id, rule.behaviour_hash) for rule in test.rules}
-            if all(key in kept for key in keys.values()):
-                for rule, key in keys.items():
-                    self.settled.append(kept[key].model_copy(update={"rule": rule.index}))
-            else:
-                waiting.append(test)
-        self.tests = waiting
+        return others
 
 
 class Planner:
@@ -65,7 +63,9 @@ class Planner:
         matcher: Matcher,
         rules: Sequence[Rule],
         runner: Runner,
+        reproduce: tuple[str, ...],
     ) -> None:
+        self._reproduce = reproduce
         self._database = database
         self._settings = settings
         self._base = database.catalog.base
@@ -79,10 +79,10 @@ class Planner:
         self._unseen_notes: dict[tuple[Rule, str], str] = {}
         self._suite_files: list[Parts] = []
 
-    def plan(self, inventory: list[NodeId]) -> Plan:
+    def plan(self, inventory: list[NodeId], on_listed: OnListed) -> Plan:
         in_pytest = self._plan_commands(inventory)
         if in_pytest:
-            self._plan_pytest(in_pytest)
+            self._plan_pytest(in_pytest, on_listed)
         for rule in self._rules:
             self._close(rule)
         return self._plan
@@ -116,7 +116,7 @@ class Planner:
                 )
         return in_pytest
 
-    def _plan_pytest(self, selectors: dict[Rule, list[str]]) -> None:
+    def _plan_pytest(self, selectors: dict[Rule, list[str]], on_listed: OnListed) -> None:
         listing = suite.list_files(self._runner)
         everything = self._whole_suite(listing)
         parts = {
@@ -127,6 +127,8 @@ class Planner:
         wanted = [file for file in listing.files if reach[file]]
         apart = [file for file in wanted if self._matcher.decide_file(parts[file])]
         together = [file for file in wanted if file not in apart]
+        if not apart:  # such a file may crash or hang on import
+            on_listed(listing.files, together)
         for collected in suite.collect_files(self._runner, listing, together, apart):
             self._plan_file(collected, reach[collected.id])
         for file in set(reach) - set(listing.files):
@@ -142,7 +144,8 @@ class Planner:
         """List the files of a run without the user's arguments. None: they cannot be known."""
         context = self._runner.context
         plain = replace(
-            suite_context(context.base, self._settings, ()), environment=context.environment
+            suite_context(context.base, self._settings, self._reproduce),
+            environment=context.environment,
         )
         default = listing
         if plain.pytest_arguments != context.pytest_arguments:
@@ -228,12 +231,12 @@ class Planner:
         if test.arguments and any(rule.params or rule.dtypes for rule in selecting):
             self._plan.arguments[name] = ArgumentsRecord(**test.arguments().to_json())
         rules = [rule for rule in selecting if self._matcher.applies(rule, test)]
-        settings = self._settings
-        repeats = [
-            settings.flaky_repeat if rule.is_flaky_or_intermittent else settings.repeat
-            for rule in rules
-        ]
-        return TestToVerify(name, rules, max(repeats)) if rules else None
+        if not rules:
+            return None
+        repeat = self._settings.repeat
+        if any(rule.is_flaky_or_intermittent for rule in rules):
+            repeat = self._settings.flaky_repeat or repeat
+        return TestToVerify(name, rules, repeat, pytest_arguments=self._reproduce)
 
     def _settle(self, test: str, rules: Iterable[Rule], verdict: Verdict, note: str) -> None:
         self._plan.settled += [result_of(test, rule, verdict, note=note) for rule in rules]

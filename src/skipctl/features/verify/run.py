@@ -1,11 +1,11 @@
 """One run of the verifier: plan, share out the work, and keep the evidence up to date."""
 
 import contextlib
-import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -13,28 +13,37 @@ from skipctl.database.choice import MachineChoice
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
 from skipctl.features.verify import identity
-from skipctl.features.verify.batches import FileVerifier
+from skipctl.features.verify.batches import FileVerifier, in_batches
+from skipctl.features.verify.contexts import Contexts, with_arguments
 from skipctl.features.verify.health import Health
 from skipctl.features.verify.planning import Plan, Planner
+from skipctl.features.verify.rehearsal import Rehearsal
+from skipctl.features.verify.resuming import Carried, differences, read_resumable, take_over
 from skipctl.features.verify.selection import choose_rules
-from skipctl.features.verify.verdicts import TestToVerify
-from skipctl.results.evidence import Evidence, MachineFacts, Result, now, read_evidence
-from skipctl.runners.context import suite_context
+from skipctl.features.verify.verdicts import FRESH_RUNS, Rehearsed, TestToVerify
+from skipctl.model.flakiness import passes_needed
+from skipctl.model.run_record import Redactor
+from skipctl.results.evidence import Evidence, MachineFacts, now, read_evidence
+from skipctl.rules.rules import Rule
 from skipctl.runners.machine import verifying_machine
 from skipctl.runners.pool import Devices, run_in_parallel, take
+from skipctl.runners.pytest_process import Launch, PytestProcess
 from skipctl.runners.runner import Runner
+from skipctl.runners.selection import Task
+from skipctl.runners.spares import Spares
 from skipctl.runners.supervisor import StoppedError, StopSignal
 from skipctl.support.commits import current_commit
-from skipctl.support.errors import SkipctlError
 
 _UNFINISHED = "the run did not finish"
+_FILES_OF_A_SMALL_SUITE = 8
+_SHARE_OF_THE_BUDGET_FOR_THE_REHEARSAL = 0.25
 _CHECKPOINT_COST_RATIO = 20
 
 
 class Progress(Protocol):
     def say(self, message: str) -> None: ...
     def begin(self, total: int) -> None: ...
-    def advance(self, results: list[Result]) -> None: ...
+    def advance(self, test: str, outcome: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -56,16 +65,21 @@ class Request:
     shard: tuple[int, int] | None = None
     machine_name: str | None = None
     inventory: Path | None = None
+    prestart: bool = True
 
 
 class Verification:
-    def __init__(self, database: Database, request: Request) -> None:
+    def __init__(
+        self, database: Database, request: Request, launch: Launch = PytestProcess
+    ) -> None:
+        self._launch = launch
         self._database = database
         self._request = request
         catalog = database.catalog
         self._settings = settings = database.config.verify_settings()
         settings.repeat = request.repeat or settings.repeat
-        settings.flaky_repeat = request.flaky_repeat or settings.flaky_repeat
+        explicit = request.flaky_repeat or settings.flaky_repeat
+        settings.flaky_repeat = explicit or max(settings.repeat, passes_needed())
         settings.timeout = request.timeout or settings.timeout
         rules = choose_rules(database, request.issues, request.kinds, closed=request.closed)
         groups = request.devices or ()
@@ -75,7 +89,12 @@ class Verification:
         self.matcher = catalog.matcher(machine)
         self._rules = [rule for rule in rules if self.matcher.covers(rule)]
         self._listed = read_inventory(request.inventory, catalog.base) if request.inventory else {}
+        self._contexts = Contexts(
+            database, settings, self.matcher, self._rules, request.pytest_arguments
+        )
         self._plan = Plan()
+        self._carried = Carried()
+        self._other_shards: list[TestToVerify] = []
         self._next_checkpoint = 0.0
         self.stop = StopSignal(request.budget)
         self.is_gpu_broken = False
@@ -83,105 +102,159 @@ class Verification:
             time=now(),
             commit=current_commit(database.folder),
             machine=MachineFacts(name=request.machine_name, **machine.to_json()),
+            target=request.choice.target,
+            pytest_arguments=Redactor().arguments(request.pytest_arguments),
+            flaky_repeat=explicit,
             rules_hash=identity.rules_hash(self._rules),
             shard="{}/{}".format(*request.shard) if request.shard else None,
             results=[],
         )
-
-    def _differences(self, earlier: Evidence, *keys: str) -> list[str]:
-        ours = self.header.machine.model_dump(exclude={"sources", "name"})
-        theirs = earlier.machine.model_dump()
-        changed = [key for key in ours if ours[key] != theirs[key]]
-        changed += [key for key in keys if getattr(earlier, key) != getattr(self.header, key)]
-        return changed
 
     def changes_since(self, path: Path) -> list[str]:
         """Name what makes this run worth making after an earlier one."""
         if not path.exists():
             return ["that file does not exist"]
         earlier = read_evidence(path)
-        changes = self._differences(earlier, "shard")
+        changes = differences(self.header, earlier, "shard")
         if earlier.rules_hash != self.header.rules_hash:
             changes.append("rules")
         if earlier.stopped:
             changes.append("that run did not finish")
         return changes
 
-    def _results_to_resume(self) -> list[Result]:
-        path = self._request.output
-        if not (self._request.resume and path and path.exists()):
-            return []
-        earlier = read_evidence(path)
-        if changes := self._differences(earlier, "shard", "commit"):
-            problem = f"cannot resume, as that run differs in: {', '.join(changes)}"
-            raise SkipctlError(f"{problem}; start anew without --resume", path)
-        self.header.time = earlier.time  # evidence is as old as its oldest part
-        return [result for result in earlier.results if result.finished and result.runs]
-
     def run(self, progress: Progress) -> Evidence:
-        kept = self._results_to_resume()
-        runners = self._devices.runners(self._runner(), self._request.jobs)
-        with self.stop.on_signals():
+        request, earlier = self._request, None
+        if request.resume and request.output and request.output.exists():
+            earlier = read_resumable(request.output, self.header)
+            self.header.time = earlier.time  # evidence is as old as its oldest part
+        with self.stop.on_signals(), Spares() as spares:
+            runner = Runner(
+                self._contexts.alone(),
+                self.stop,
+                spares if request.prestart else None,
+                self._launch,
+            )
+            runners = self._devices.runners(runner, request.jobs)
             try:
                 progress.say(f"Finding what the rules hide on {self.matcher.machine.describe()}")
-                planner = Planner(
-                    self._database, self._settings, self.matcher, self._rules, runners[0]
-                )
-                self._plan = planner.plan(list(self._listed.values()))
+                self._make_plan(runners[0])
             except StoppedError:
                 # Nothing was learned, so evidence that a later --resume needs stays as it is.
-                if not (self._request.output and self._request.output.exists()):
+                if not (request.output and request.output.exists()):
                     return self._save(self.stop.reason)
                 return self.header.model_copy(update={"stopped": self.stop.reason})
-            if self._request.shard:
-                self._plan.keep_shard(*self._request.shard)
-            self._plan.take_over(kept)
-            progress.begin(len(self._plan.tests))
+            if earlier:
+                self._carried = take_over(earlier, self._rules, self._plan.tests)
+                self._plan.arguments = {**earlier.arguments, **self._plan.arguments}
             self._run_tests(runners, progress)
             is_cut_short = not all(test.is_finished for test in self._plan.tests)
-            return self._save(self.stop.reason if is_cut_short or self.is_gpu_broken else None)
+            stopped = self.stop.reason if is_cut_short or self.is_gpu_broken else None
+            self.stop.reserved_seconds = 0
+            try:
+                self._rehearse(runners[0], progress)
+            except StoppedError:
+                stopped = self.stop.reason
+            return self._save(stopped)
 
-    def _runner(self) -> Runner:
-        context = suite_context(
-            self._database.folder.parent, self._settings, self._request.pytest_arguments
-        )
-        modes = self.matcher.machine.env
-        environment = {**context.environment, **modes}
-        for rule in self._rules:  # a workaround that CI exports for the whole job is off too
-            for name, value in rule.env.items():
-                if environment.get(name) == value and name not in modes:
-                    del environment[name]
-        return Runner(replace(context, environment=environment), self.stop)
+    def _make_plan(self, runner: Runner) -> None:
+        """An issue's `reproduce` may change which tests exist, so each gets a plan of its own."""
+        by_arguments: dict[tuple[str, ...], list[Rule]] = defaultdict(list)
+        for rule in self._rules:
+            by_arguments[tuple(rule.issue.reproduce)].append(rule)
+        for arguments, rules in by_arguments.items():
+            own = with_arguments(runner, arguments)
+            planner = Planner(self._database, self._settings, self.matcher, rules, own, arguments)
+            on_listed = partial(self._import_early, runner, arguments)
+            self._plan.add(planner.plan(list(self._listed.values()), on_listed))
+        if self._request.shard:
+            self._other_shards = self._plan.keep_shard(*self._request.shard)
 
-    def _batches(self, jobs: int) -> deque[list[TestToVerify]]:
-        groups: dict[str, list[TestToVerify]] = defaultdict(list)
-        for test in self._plan.tests:
-            groups[test.group].append(test)
-        size = max(1, math.ceil(len(self._plan.tests) / jobs))
-        return deque(
-            tests[start : start + size]
-            for tests in groups.values()
-            for start in range(0, len(tests), size)
-        )
+    def _import_early(
+        self, runner: Runner, arguments: Sequence[str], suite: list[str], wanted: list[str]
+    ) -> None:
+        """Where one file's import is most of the work, all its processes import side by side."""
+        if len(wanted) != 1 or self._request.resume:
+            return
+        number = min(self._settings.repeat, FRESH_RUNS)
+        with_arguments(runner, arguments).prepare(Task(files=tuple(wanted)), number)
+        if len(suite) <= _FILES_OF_A_SMALL_SUITE:
+            self._contexts.like_ci(runner, ()).runner.prepare(Task(), 1)
+
+    def _rehearse(self, runner: Runner, progress: Progress) -> None:
+        passing = [test for test in self._plan.tests if test.needs_rehearsal]
+        if all(test.rehearsed for test in passing):
+            return
+        self.stop.check()
+        if self._can_checkpoint:
+            self._save(_UNFINISHED)
+        carried = [result for result in self._carried.results if result.verdict == "fixed"]
+        # These will be freed in the same pull request, so they must get on with each other.
+        others = [r.test for r in carried if r.rehearsed] + self._passing_elsewhere(runner, passing)
+        by_arguments: dict[tuple[str, ...], list[str]] = {
+            (): [*(test.id for test in passing), *others]
+        }
+        for test in passing:
+            if test.pytest_arguments:
+                by_arguments.setdefault(test.pytest_arguments, []).append(test.id)
+        found: dict[tuple[str, ...], dict[str, Rehearsed]] = {}
+        try:
+            for arguments, tests in by_arguments.items():
+                experimenter = self._contexts.like_ci(runner, arguments)
+                rehearsal = Rehearsal(experimenter, self._settings.rehearsal_budget, progress.say)
+                found[arguments] = rehearsal.results
+                rehearsal.run(list(dict.fromkeys(tests)))
+        finally:
+            plain = found.get((), {})
+            for test in passing:
+                own = found.get(test.pytest_arguments, {}).get(test.id)
+                # With no reach, the test exists only under its own arguments.
+                usual = plain.get(test.id)
+                is_worse = usual is not None and usual.reach and usual.verdict != "fixed"
+                test.rehearsed = (usual if is_worse else own) or test.rehearsed
+            for result in carried:
+                if result.test in plain and plain[result.test].reach:
+                    plain[result.test].apply_to(result)
+
+    def _passing_elsewhere(self, runner: Runner, passing: list[TestToVerify]) -> list[str]:
+        """Return the tests that other shards are likely to free in the same files."""
+        groups: dict[object, list[str]] = {test.group: [] for test in passing}
+        for test in self._other_shards:
+            if test.group in groups:
+                groups[test.group].append(test.id)
+        batches = (batch for tests in groups.values() for batch in runner.run(tests))
+        return [outcome.id for batch in batches for outcome in batch.outcomes if outcome.passed]
 
     def _run_tests(self, runners: list[Runner], progress: Progress) -> None:
-        batches = self._batches(len(runners))
+        waiting = [test for test in self._plan.tests if not test.is_finished]
+        progress.begin(len(waiting))
+        batches = in_batches(waiting, len(runners))
         finished: deque[TestToVerify] = deque()
         health = Health(self._settings.health_check, self._devices, self._plan.canaries)
         is_saved = False
 
         def work(runner: Runner) -> None:
-            verifier = FileVerifier(
-                runner, health.observe, finished.append, isolate=self._request.isolate
-            )
-            while batch := take(batches):
-                verifier.run(batch)
+            def verifier(batch: list[TestToVerify]) -> FileVerifier:
+                own = with_arguments(runner, batch[0].pytest_arguments)
+                isolate = self._request.isolate
+                return FileVerifier(own, batch, health.observe, finished.append, isolate=isolate)
+
+            following = None
+            while current := following or ((batch := take(batches)) and verifier(batch)):
+                following = None
+                # Near the end, a batch that is claimed early would leave another job idle.
+                if len(batches) >= len(runners) and (batch := take(batches)):
+                    following = verifier(batch)
+                current.run(following)
 
         def tick() -> None:
             nonlocal is_saved
             while finished:
-                progress.advance(finished.popleft().results())
-                is_saved = False
+                test, is_saved = finished.popleft(), False
+                verdicts = "/".join(dict.fromkeys(result.verdict for result in test.results()))
+                progress.advance(test.id, "passes alone" if test.needs_rehearsal else verdicts)
+                if test.needs_rehearsal and self._request.budget:
+                    share = self._request.budget * _SHARE_OF_THE_BUDGET_FOR_THE_REHEARSAL
+                    self.stop.reserved_seconds = min(share, self._settings.rehearsal_budget)
             is_saved = is_saved or self._checkpoint()
 
         run_in_parallel(runners, work, tick)
@@ -195,11 +268,16 @@ class Verification:
                     test.runs.clear()
             health.broken_by.test.runs.append(health.broken_by.outcome)
 
+    @property
+    def _can_checkpoint(self) -> bool:
+        """A pipe can be written only once."""
+        output = self._request.output
+        return output is not None and (output.is_file() or not output.exists())
+
     def _checkpoint(self) -> bool:
         """Save what is finished, unless saving would take too much of the run's time."""
-        output, started = self._request.output, time.monotonic()
-        is_pipe = output is not None and output.exists() and not output.is_file()
-        if output is None or is_pipe or started < self._next_checkpoint:
+        started = time.monotonic()
+        if not self._can_checkpoint or started < self._next_checkpoint:
             return False
         self._save(_UNFINISHED)
         self._next_checkpoint = started + (time.monotonic() - started) * _CHECKPOINT_COST_RATIO
@@ -208,9 +286,11 @@ class Verification:
     def _save(self, stopped: str | None) -> Evidence:
         plan = self._plan
         results = [*plan.settled, *(result for test in plan.tests for result in test.results())]
+        results += self._carried.results
         results.sort(key=lambda result: (result.issue, result.rule, result.test))
         evidence = self.header.model_copy(update={"stopped": stopped, "results": results})
-        evidence.coverage, evidence.arguments = plan.coverage, plan.arguments
+        evidence.coverage = [*plan.coverage, *self._carried.coverage]
+        evidence.arguments = plan.arguments
         if self._request.output:
             evidence.write(self._request.output)
         return evidence

@@ -1,13 +1,34 @@
-"""From a test's runs to its verdict under a rule."""
+"""From a test's runs and its rehearsal to its verdict under a rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from skipctl.model.outcome import Outcome, Status
-from skipctl.results.evidence import Result, Verdict
+from skipctl.results.evidence import Reach, Result, Verdict
 from skipctl.rules.judge import is_known
 from skipctl.rules.rules import Rule
 from skipctl.rules.signatures import headline
+
+FRESH_RUNS = 3
+"""A flaky test's further repeats may share a process."""
+
+
+@dataclass
+class Rehearsed:
+    reach: Reach | None
+    verdict: Verdict
+    note: str = ""
+    fails_after: str | None = None
+    breaks: str | None = None
+    command: str | None = None
+    failure: Outcome | None = None
+
+    def apply_to(self, result: Result) -> None:
+        result.verdict, result.note, result.rehearsed = self.verdict, self.note, self.reach
+        result.fails_after, result.breaks = self.fails_after, self.breaks
+        result.command = self.command
+        if self.failure:
+            result.runs.append(self.failure)
 
 
 @dataclass(eq=False)
@@ -19,15 +40,18 @@ class TestToVerify:
     repeat: int
     command: Sequence[str] = ()
     pass_output: Sequence[str] = ()
+    pytest_arguments: tuple[str, ...] = ()
+    """From its issue's `reproduce`."""
     runs: list[Outcome] = field(default_factory=list)
-    note: str = ""
+    rehearsed: Rehearsed | None = None
     times_polluted: int = 0
+    pollutes_itself: bool = False
     last_failure_at: float = 0.0
 
     @property
-    def group(self) -> str:
+    def group(self) -> object:
         """Tests of one file may share a process."""
-        return self.id if self.command else self.id.partition("::")[0]
+        return self.id if self.command else (self.id.partition("::")[0], self.pytest_arguments)
 
     @property
     def has_passed(self) -> bool:
@@ -39,6 +63,7 @@ class TestToVerify:
 
     @property
     def is_finished(self) -> bool:
+        """Whether it has run often enough by itself."""
         if not self.runs:
             return False
         last = self.runs[-1]
@@ -46,50 +71,51 @@ class TestToVerify:
             return True
         if self.has_passed and self.has_failed:
             return True
-        # Repeating a plain failure is cheap, and finds flaky tests. These two are not cheap.
-        if any(rule.is_flaky_or_intermittent for rule in self.rules):
+        # Repeating a plain failure is cheap, and finds flaky tests. A hang or a crash is not.
+        if last.status is Status.HUNG:
+            return True
+        if last.status is not Status.CRASHED and not last.is_fatal:
             return False
-        is_known_crash = (last.status is Status.CRASHED or last.is_fatal) and all(
-            is_known(last, r, self.rules) for r in self.rules
-        )
-        return last.status is Status.HUNG or is_known_crash
+        if any(rule.is_flaky_or_intermittent for rule in self.rules):
+            return len(self.runs) >= FRESH_RUNS
+        return all(is_known(last, rule, self.rules) for rule in self.rules)
 
-    def verdict(self, rule: Rule) -> Verdict:
-        failures = [run for run in self.runs if run.is_failure]
+    @property
+    def needs_rehearsal(self) -> bool:
+        return not self.command and self.is_finished and all(run.passed for run in self.runs)
+
+    def _verdict(self, rule: Rule) -> tuple[Verdict, str]:
         if not self.is_finished:
-            return "not-run"
-        if not failures:
-            return "fixed" if all(run.passed for run in self.runs) else "not-run"
-        if self.has_passed:
-            return "flaky"
-        return (
-            "still-failing"
-            if all(is_known(run, rule, self.rules) for run in failures)
-            else "changed"
-        )
+            return "not-run", "not reached"
+        if self.needs_rehearsal:
+            return "not-run", "passes alone, but is not rehearsed yet"
+        failures = [run for run in self.runs if run.is_failure]
+        if failures and self.has_passed:
+            return "flaky", ""
+        if failures:
+            is_as_recorded = all(is_known(run, rule, self.rules) for run in failures)
+            return "still-failing" if is_as_recorded else "changed", ""
+        last = self.runs[-1]
+        if last.status is Status.XFAILED:
+            return "not-run", f"xfailed by its own mark: {headline(last.error)}"
+        if not last.passed:
+            return "not-run", last.error.partition("\n")[0]
+        return "fixed", ""
 
     def results(self) -> list[Result]:
-        note = self.note
-        if not self.is_finished:
-            note = "not reached"
-        elif self.runs[-1].status is Status.XFAILED:
-            note = f"xfailed by its own mark: {headline(self.runs[-1].error)}"
-        elif self.runs[-1].status is Status.SKIPPED:
-            note = self.runs[-1].error.partition("\n")[0]
-        return [
-            result_of(self.id, rule, self.verdict(rule), self.runs, note, finished=self.is_finished)
-            for rule in self.rules
-        ]
+        results = []
+        for rule in self.rules:
+            verdict, note = self._verdict(rule)
+            result = result_of(self.id, rule, verdict, self.runs, note)
+            result.finished = self.is_finished
+            if self.rehearsed and self.needs_rehearsal:
+                self.rehearsed.apply_to(result)
+            results.append(result)
+        return results
 
 
 def result_of(
-    test: str,
-    rule: Rule,
-    verdict: Verdict,
-    runs: Sequence[Outcome] = (),
-    note: str = "",
-    *,
-    finished: bool = True,
+    test: str, rule: Rule, verdict: Verdict, runs: Sequence[Outcome] = (), note: str = ""
 ) -> Result:
     return Result(
         test=test,
@@ -99,5 +125,4 @@ def result_of(
         rule_hash=rule.behaviour_hash,
         runs=list(runs),
         note=note,
-        finished=finished,
     )

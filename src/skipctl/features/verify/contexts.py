@@ -1,0 +1,56 @@
+"""The ways in which verify starts pytest: for a test by itself, and as CI does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from skipctl.database.loading import Database
+from skipctl.database.models import VerifySettings
+from skipctl.features.verify.experiments import XDIST_OPTIONS, Experimenter
+from skipctl.model.nodeid import path_parts
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.runners.context import RunContext, suite_context, without_selection
+from skipctl.runners.runner import Runner
+
+
+def with_arguments(runner: Runner, arguments: Sequence[str]) -> Runner:
+    context = runner.context
+    more = [*context.pytest_arguments, *arguments]
+    return replace(runner, context=replace(context, pytest_arguments=more))
+
+
+@dataclass(frozen=True)
+class Contexts:
+    database: Database
+    settings: VerifySettings
+    matcher: Matcher
+    rules: Sequence[Rule]
+    user_arguments: Sequence[str]
+
+    def alone(self) -> RunContext:
+        context = suite_context(self.database.folder.parent, self.settings, self.user_arguments)
+        modes = self.matcher.machine.env
+        environment = {**context.environment, **modes}
+        for rule in self.rules:  # a workaround that CI exports for the whole job is off too
+            for name, value in rule.env.items():
+                if environment.get(name) == value and name not in modes:
+                    del environment[name]
+        return replace(context, environment=environment)
+
+    def like_ci(self, runner: Runner, reproduce: Sequence[str]) -> Experimenter:
+        """CI does not have the user's -k, which would take the tests around one away."""
+        arguments = [*without_selection(self.user_arguments), *reproduce]
+        context = suite_context(self.database.folder.parent, self.settings, arguments)
+        context = replace(
+            context,
+            environment=runner.context.environment,
+            pytest_arguments=[*context.pytest_arguments, f"--skipctl-db={self.database.folder}"],
+            kept_options=("skipctl_off", "reruns", "forked", *XDIST_OPTIONS),
+            machine=self.matcher.machine.to_json(),
+        )
+
+        def is_hidden_whole(file: str) -> bool:
+            return self.matcher.decide_file(path_parts(context.path_of(file))) is not None
+
+        options = [*self.settings.pytest_args, *arguments]
+        return Experimenter(replace(runner, context=context), is_hidden_whole, options)
