@@ -136,3 +136,8 @@ def test_verify_refuses_a_false_label(gpu):
     assert gpu.json("verify", "--platform", "xpu")["machine"]["pci_id"] == "0x0bda"
     assert gpu.json("verify", "--devices", "1")["machine"]["platform"] == "bmg"
     assert "not a pvc" in gpu.skipctl("verify", "--devices", "0,1", status=2).stderr
+
+
+def test_a_device_that_is_not_there_is_named(gpu):
+    gpu.environment["STUB_DEVICES"] = PVC
+    assert "no device 3" in gpu.skipctl("run", "--devices", "3", "-o", "out", status=2).stderr

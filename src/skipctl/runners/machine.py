@@ -25,8 +25,7 @@ def verifying_machine(
     try:
         gpu = detect_device(catalog.table, choice.device, environ)
         if devices and gpu.platform != CPU:  # the children's GPU, which may be of another kind
-            pinned = {**environ, **pin_device(gpu.backend, devices[0], environ)}
-            gpu = detect_device(catalog.table, gpu.backend, pinned)
+            gpu = _pinned_device(catalog, gpu.backend, devices[0], environ)
     except ProbeError:
         if not (target.platform or choice.all_overrides.platform):
             raise
@@ -50,6 +49,21 @@ def verifying_machine(
     if detected.is_platform(claimed.lineage[0]):  # detection knows at least as much
         claims.pop("platform", None)
     return with_claims(detected, claims).with_fact("driver", detected.driver), True
+
+
+def _pinned_device(
+    catalog: Catalog, backend: str | None, index: int, environ: Mapping[str, str]
+) -> Machine:
+    pinned = {**environ, **pin_device(backend, index, environ)}
+    try:
+        return detect_device(catalog.table, backend, pinned)
+    except ProbeError:
+        raise
+    except SkipctlError:
+        raise SkipctlError(
+            f"there is no device {index} among the {backend} GPUs; correct --devices, which "
+            "counts from 0 (`skipctl detect` lists them)"
+        ) from None
 
 
 def _claims_of(target: Machine, choice: MachineChoice) -> dict[str, Any]:
