@@ -1,12 +1,14 @@
 """Run one command, and kill all that it started once it ends or the supervisor goes away.
 
 The supervisor holds this process's stdin. It closes even if the supervisor is killed outright,
-which no signal handler could report. The command's exit status goes to stdout.
+which no signal handler could report. The command's scratch folder is then removed here, as nobody
+else may be left to do it. The command's exit status goes to stdout.
 """
 
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -59,7 +61,9 @@ def _kill_orphans() -> None:
         psutil.wait_procs(orphans, timeout=0.1)
 
 
-def main(command: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    scratch, *command = arguments
+    abandoned = threading.Event()
     _adopt_descendants()
     try:
         child = subprocess.Popen(
@@ -71,6 +75,7 @@ def main(command: list[str]) -> None:
 
     def kill_when_abandoned() -> None:
         os.read(0, 1)
+        abandoned.set()
         _kill(child)
 
     threading.Thread(target=kill_when_abandoned, daemon=True).start()
@@ -79,6 +84,11 @@ def main(command: list[str]) -> None:
     status = child.wait()
     _kill(child)
     _kill_orphans()
-    with contextlib.suppress(OSError):
+    try:
         os.write(1, str(status).encode())
+    except OSError:
+        abandoned.set()
+    if abandoned.is_set():
+        os.close(2)  # the log is in that folder, and Windows removes no open file
+        shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)

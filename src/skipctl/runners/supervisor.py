@@ -95,7 +95,7 @@ class Child(contextlib.ExitStack):
         self._stop.check()
         with open(self._log, "wb") as output:
             self._keeper = subprocess.Popen(
-                python_command("keeper", *command),
+                python_command("keeper", str(self.scratch), *command),
                 cwd=self._context.folder,
                 env=self._context.environment,
                 stdin=subprocess.PIPE,
