@@ -1,11 +1,16 @@
 """Atomic writes: a reader sees the old file or the new one, never a part."""
 
 import contextlib
+import functools
 import os
 import stat
 from pathlib import Path
 
 from skipctl.support.errors import SkipctlError
+from skipctl.support.staging import remove_abandoned, staged_name
+
+# A run writes thousands of files into one folder, which is listed only for the first.
+_tidy_once = functools.cache(remove_abandoned)
 
 
 def unwritable(path: Path, error: OSError) -> SkipctlError:
@@ -17,7 +22,8 @@ def unwritable(path: Path, error: OSError) -> SkipctlError:
 def stage(path: Path, content: bytes) -> Path:
     """Write the content to a hidden file beside `path`, ready to be renamed over it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".skipctl-{os.urandom(6).hex()}.tmp")
+    _tidy_once(path.parent)
+    staged = path.with_name(staged_name())
     try:
         with open(staged, "xb") as stream:
             stream.write(content)
