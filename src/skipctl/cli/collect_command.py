@@ -5,9 +5,9 @@ import click
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
+from skipctl.database.outputs import suite_files
 from skipctl.features.inventory.collecting import collect
 from skipctl.support.text import count
-from skipctl.support.writing import check_writable
 
 
 @click.command("collect", cls=options.PassesArgumentsOn)
@@ -26,8 +26,9 @@ def command(
       skipctl collect -o tests.txt.gz
       skipctl collect -o tests.txt -- test/xpu -m "not slow"
     """
-    check_writable(output)
-    found = collect(databases.load_or_start(), pytest_arguments, output)
+    database = databases.load_or_start()
+    databases.check_output(output, suite_files(database, pytest_arguments))
+    found = collect(database, pytest_arguments, output)
     warn(f"not in the inventory: {problem}" for problem in found.problems)
     if output_format == "json":
         print_json(

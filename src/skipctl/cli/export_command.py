@@ -41,10 +41,12 @@ def command(
       skipctl export triton --platform bmg --inventory tests.txt -o skip.txt
       skipctl export xpu-ops --target dg2-windows --relative-to test/xpu
     """
+    name = _ALIASES.get(name, name)
+    databases.check_output(output, [inventory], is_python=name == "xpu-ops")
     catalog = databases.catalog()
     machine = choice.resolve(catalog)
     listed = read_inventory(inventory, catalog.base) if inventory else {}
-    result = export(_ALIASES.get(name, name), catalog, machine, listed, relative_to)
+    result = export(name, catalog, machine, listed, relative_to)
     if output:
         write_atomically(output, result.text)
     if output_format == "json":

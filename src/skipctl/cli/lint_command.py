@@ -8,6 +8,7 @@ from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import layout
 from skipctl.database.loading import inspect_database
+from skipctl.database.outputs import check_not_an_input
 from skipctl.features.lint import formats
 from skipctl.features.lint.findings import ERROR
 from skipctl.features.lint.review import LintRequest, Review, lint
@@ -39,6 +40,12 @@ def command(
       skipctl lint --fix
       skipctl lint --base origin/main --inventory tests.txt.gz --format github
     """
+    summary = None
+    if output_format == "github" and (name := os.environ.get("GITHUB_STEP_SUMMARY")):
+        summary = Path(name)
+        check_not_an_input(summary, databases.folders(), [inventory] if inventory else [])
+    if fix:
+        databases.tidy()
     database = inspect_database(databases.folder())
     machines = {}
     if choice.is_given:
@@ -47,11 +54,11 @@ def command(
     review = lint(database, LintRequest(base, inventory, fix, machines))
     if review.repaired_files:
         inform(f"Repaired {count(review.repaired_files, 'file')}.")
-    _print(review, output_format, layout.repository_root(database.folder))
+    _print(review, output_format, layout.repository_root(database.folder), summary)
     return FINDINGS if any(strict or f.severity == ERROR for f in review.new_findings) else 0
 
 
-def _print(review: Review, output_format: str, root: Path) -> None:
+def _print(review: Review, output_format: str, root: Path, summary: Path | None) -> None:
     if output_format == "json":
         print_json(formats.as_json(review))
     elif output_format == "sarif":
@@ -60,7 +67,7 @@ def _print(review: Review, output_format: str, root: Path) -> None:
         print(formats.as_markdown(review, root), end="")
     elif output_format == "github":
         print(formats.as_annotations(review, root))
-        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        if summary:
             with open(summary, "a", encoding="utf-8") as stream:
                 stream.write(formats.as_markdown(review, root))
     else:

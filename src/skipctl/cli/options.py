@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from skipctl.database import layout
+from skipctl.database import layout, outputs
 from skipctl.database.cache import open_catalog
 from skipctl.database.choice import MachineChoice as MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.machine.resolve import Overrides
 from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.support.writing import check_writable
 
 if TYPE_CHECKING:
     from skipctl.database.loading import Database
@@ -65,6 +66,21 @@ class Databases:
         if others:
             raise SkipctlError("this command works on one database; name it with one --db")
         return first
+
+    def tidy(self) -> None:
+        """Every command that may write does this, even if it then has nothing to write."""
+        for folder in self.folders() if self.exist() else ():
+            outputs.tidy_database(folder)
+
+    def check_output(
+        self, output: Path | None, inputs: Iterable[Path | None] = (), *, is_python: bool = False
+    ) -> None:
+        """Call this before any work, for each file that the user asks to have written."""
+        if output:
+            folders = self.folders() if self.exist() else []
+            outputs.check_not_an_input(output, folders, filter(None, inputs), is_python=is_python)
+            check_writable(output)
+            self.tidy()
 
     def load(self) -> Database:
         from skipctl.database.loading import load_database

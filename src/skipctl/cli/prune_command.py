@@ -6,6 +6,7 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import inform, print_diff, print_json
+from skipctl.database.outputs import evidence_files
 from skipctl.features.prune import pull_request
 from skipctl.features.prune.proposal import Proposal
 from skipctl.features.prune.run import Request, prune
@@ -53,6 +54,9 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
       skipctl prune evidence/ --branch retire-fixed --body pull-request.md
     """
     request = Request(**fields)
+    databases.check_output(request.body, evidence_files(request.evidence))
+    if request.apply or request.branch:
+        databases.tidy()
     proposal, body_file = prune(databases.load(), request)
     changes, title = proposal.changes, pull_request.title(proposal)
     if output_format == "json":

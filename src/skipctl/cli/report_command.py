@@ -6,6 +6,7 @@ import click
 from skipctl.cli import options
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import read_inventory
+from skipctl.database.outputs import evidence_files
 from skipctl.features.prune.evidence_set import EvidenceSet, read_all
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.report.page import render
@@ -38,6 +39,7 @@ def command(
       skipctl report -o known-issues.html
       skipctl report -o known-issues.html --inventory tests.txt.gz --evidence evidence/
     """
+    databases.check_output(output, [inventory, *evidence_files(evidence)])
     catalog = databases.catalog()
     edits = None
     if evidence:

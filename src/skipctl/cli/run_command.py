@@ -6,6 +6,7 @@ from skipctl.cli import handler, options, running_options
 from skipctl.cli.check_command import print_check
 from skipctl.cli.output import warn
 from skipctl.cli.progress import RunProgress
+from skipctl.database.outputs import check_output_folder
 from skipctl.features.run.running import Request, SuiteRun
 from skipctl.features.triage.checking import CheckRequest, check_results
 
@@ -44,6 +45,8 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
     """
     request = Request(**fields)
     database = databases.load()
+    check_output_folder(request.output, database.folder)
+    databases.tidy()
     run = SuiteRun(database, request)
     warn(run.machine.warnings)
     with RunProgress() as progress:

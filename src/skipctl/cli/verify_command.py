@@ -6,6 +6,7 @@ import click
 from skipctl.cli import handler, options, running_options
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import VerifyProgress
+from skipctl.database.outputs import suite_files
 from skipctl.features.verify.advice import Advice, advise
 from skipctl.features.verify.run import Request, Verification
 from skipctl.machine.facts import Machine
@@ -13,7 +14,6 @@ from skipctl.results.evidence import VERDICTS, Evidence, Result
 from skipctl.rules.rules import KINDS
 from skipctl.rules.signatures import headline
 from skipctl.support.text import shorten
-from skipctl.support.writing import check_writable
 
 _TESTS_SHOWN = 20
 
@@ -95,9 +95,10 @@ def command(
     request = Request(**fields)
     if request.resume and not request.output:
         raise click.UsageError("--resume needs -o FILE, the evidence to go on with")
-    if request.output:
-        check_writable(request.output)
     database = databases.load()
+    # The evidence that --resume and --if-changed read is there to be replaced.
+    inputs = [request.inventory, *suite_files(database, request.pytest_arguments)]
+    databases.check_output(request.output, inputs)
     verification = Verification(database, request)
     warn(verification.matcher.machine.warnings)
     changes = verification.changes_since(if_changed) if if_changed else []

@@ -16,6 +16,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
+from skipctl.database.outputs import tidy_database
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import decode, read_bytes
@@ -167,6 +168,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise unwritable(folder, error) from None
     try:
+        if lock.lock_counter == 1:
+            tidy_database(folder)
         yield
     finally:
         lock.release()
