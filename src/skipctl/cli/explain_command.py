@@ -1,3 +1,4 @@
+import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -62,6 +63,8 @@ def _print(test: Explanation) -> None:
         if applies:
             for signature in rule.error:
                 say(f"    error: {signature}")
+            if rule.issue.reproduce:
+                say(f"    reproduce: pytest {shlex.join(rule.issue.reproduce)}")
     if decision:
         for name, value in decision.env.items():
             say(f"  env: {name}={value}")

@@ -27,6 +27,9 @@ class Explanation(NamedTuple):
             {"issue": r.issue.id, "rule": r.index, "selector": text, "applies": applies, "why": why}
             for r, text, applies, why in self.reasons
         ]
+        for shown, reason in zip(rules, self.reasons, strict=True):
+            if arguments := reason.rule.issue.reproduce:
+                shown["reproduce"] = {"pytest_args": arguments}
         entry: dict[str, Any] = {
             "id": self.id,
             "action": None,

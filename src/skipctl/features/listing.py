@@ -62,4 +62,5 @@ def _as_json(issue: Issue, state: str) -> dict[str, Any]:
         "actions": sorted({rule.action for rule in issue.rules}),
         "state": state,
         "expired": _is_expired(issue),
+        "reproduce": {"pytest_args": issue.reproduce},
     }

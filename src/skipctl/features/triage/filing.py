@@ -21,6 +21,7 @@ from skipctl.features.triage.proposing import (
     rules_for,
     without_addresses,
 )
+from skipctl.features.triage.reproducing import fill_reproduce
 from skipctl.features.triage.scoping import joined
 from skipctl.formats import wording
 from skipctl.model.links import link_key, parse_ticket, unique_links
@@ -136,6 +137,7 @@ def write_issue(
         editor = IssueEditor.create(name, issue, rules, database.vocabulary)
     if request.kind:  # last, so that an action that contradicts it is an error
         editor.set_field("kind", request.kind)
+    fill_reproduce(editor, found, database)
     known = set(map(link_key, editor.issue.links))
     editor.add_links([link for link in unique_links(request.link) if link_key(link) not in known])
     editor.save(changes)

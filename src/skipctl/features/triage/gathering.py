@@ -48,6 +48,8 @@ class Result:
     outcome: Outcome
     host: Host
     file: Path
+    options: tuple[str, ...] | None = None
+    """pytest's arguments, if the run has a record."""
 
     @property
     def test(self) -> NodeId:
@@ -140,11 +142,11 @@ class _Gatherer:
 
     def _read_results(self, source: Source, *, is_found: bool) -> bool:
         """Return whether the file holds any test."""
-        target, has_tests = None, False
+        target, options, has_tests = None, None, False
         results: list[Result] = []
         for event in read_run(source, self._catalog.fatal_errors):
             if isinstance(event, RunRecord):
-                target = event.target
+                target, options = event.target, tuple(event.options)
             elif isinstance(event, Problem):
                 if not is_found or source.kind != "text":
                     self._found.notes.append(f"{display_path(source.path)}: {event.text}")
@@ -153,7 +155,10 @@ class _Gatherer:
             else:
                 located = self._locator.locate(event)
                 host = self._host(event.origin.machine, target, source.path)
-                results.append(Result(self._full_id(located), located, event, host, source.path))
+                result = Result(self._full_id(located), located, event, host, source.path)
+                if host.is_recorded:
+                    result.options = options
+                results.append(result)
         self._found.results += _without_first_attempts(results)
         return has_tests or bool(results)
 

@@ -1,0 +1,132 @@
+"""pytest's options, one by one, and which of them can change a test's outcome."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from skipctl.model.run_record import REDACTED
+
+_SHORT_NAMES = {
+    "--pythonwarnings": "-W",
+    "--override-ini": "-o",
+    "--numprocesses": "-n",
+    "--config-file": "-c",
+}
+_SHORT_SWITCHES = "xqvslfdhV"
+_SHORT_WITH_VALUE = ("-W", "-o", "-n", "-c", "-p", "-k", "-m", "-r")
+_NO_EFFECT = re.compile(
+    # Which tests run, and when the run stops.
+    r"-[kmxfhV]|--(?:deselect|ignore|ignore-glob|maxfail|exitfirst|lf|ff|nf|lfnf|sw|co|pyargs"
+    r"|(?:last-failed|stepwise|sw-|collect-?only|select-|deselect-|skip-from-file|testmon).*"
+    r"|failed-first|new-first|keep-?duplicates|continue-on-collection-errors|collect-in-virtualenv"
+    r"|skip-list|splits|group|splitting-algorithm|test-group.*|(?:.*-)?shards?(?:-.*)?"
+    r"|session-timeout|max-worker-restart|looponfail|suppress-.*-exit-code"
+    # What is printed or saved.
+    r"|verbose|verbosity|quiet|tb|xfail-tb|full-?trace|(?:no-)?showlocals|capture|show-capture"
+    r"|color|code-highlight|no-header|no-summary|no-fold-skipped|force-short-summary|pastebin"
+    r"|disable-(?:pytest-)?warnings|debug|trace-?config|setup-show|instafail|(?:force-|no-)sugar"
+    r"|(?:junit|log-(?!level$)|cache-|allure|clean-allure|benchmark-(?:json|save|autosave)).*"
+    r"|(?:.*-)?(?:report(?:s|chars)?|durations|html|cov|json-report|csv|result-?log)(?:-.*)?"
+    r"|metadata.*|testrunuid"
+    # Where the run was, debuggers, and retries, which only hide a failure.
+    r"|rootdir|confcutdir|basetemp|tx|px|rsync.*|pdb|pdbcls|trace|skipctl(?:-.*)?"
+    r"|reruns.*|only-rerun|rerun-except|retries|retry-delay|force-flaky|max-runs|min-passes"
+    r")|-[qvslrd]"
+)
+_SETTING_WITHOUT_EFFECT = re.compile(
+    r"(?:junit_|log_(?!level$)|verbosity_|truncation_|tmp_path_retention_|skipctl).*"
+    r"|cache_dir|console_output_style|testpaths|norecursedirs|faulthandler_timeout"
+)
+_PLUGIN_WITHOUT_EFFECT = re.compile(
+    r"(?:no:)?(?:skipctl.*|(?:pytest_)?(?:cacheprovider|terminal|junitxml|sugar|cov|html))"
+)
+_ABSOLUTE_PATH = re.compile(r"(?:^|[=,; ]|^file://)(?:[/\\]|~[/\\]|[A-Za-z]:[/\\])")
+_NEGATIVE_NUMBER = re.compile(r"-[\d.]+")
+
+
+class Option(NamedTuple):
+    name: str
+    values: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        """Of two options with one subject, the later overrides the earlier."""
+        if self.name in ("-o", "-p") and self.values:
+            return f"{self.name} {self.values[0].partition('=')[0].removeprefix('no:')}"
+        return self.name
+
+    @property
+    def arguments(self) -> list[str]:
+        # Apart from its option, pytest may take a value for a path to collect.
+        if self.name.startswith("--") and len(self.values) == 1:
+            return [f"{self.name}={self.values[0]}"]
+        return [self.name, *self.values]
+
+    @property
+    def can_change_an_outcome(self) -> bool:
+        first = self.values[0] if self.values else ""
+        if self.name == "-o":
+            return not _SETTING_WITHOUT_EFFECT.fullmatch(first.partition("=")[0])
+        if self.name == "-p":
+            return not _PLUGIN_WITHOUT_EFFECT.fullmatch(first)
+        return not _NO_EFFECT.fullmatch(self.name)
+
+    def is_portable(self, folder: Path) -> bool:
+        """Whether it means the same on another machine, where pytest starts in `folder`."""
+        for value in self.values:
+            if REDACTED in value or (self.name != "-W" and _ABSOLUTE_PATH.search(value)):
+                return False
+            is_a_path = self.name == "-c" or value.startswith(("../", "..\\"))
+            if is_a_path and not os.path.exists(folder / value):
+                return False
+        return True
+
+
+def parse_options(arguments: Iterable[str]) -> list[Option]:
+    """A run's record has no paths to collect, so a word after an option is its value."""
+    options: list[Option] = []
+    takes_values = False
+    for argument in arguments:
+        if argument == "--":
+            break
+        last = options[-1] if options else Option("")
+        is_awaited = last.name in _SHORT_WITH_VALUE and not last.values
+        if is_awaited or argument[:1] != "-" or _NEGATIVE_NUMBER.fullmatch(argument):
+            if takes_values:
+                options[-1] = Option(last.name, (*last.values, argument))
+                takes_values = not is_awaited
+        elif argument != "-":
+            options += _split(argument)
+            takes_values = not options[-1].values
+    return options
+
+
+def _split(argument: str) -> Iterator[Option]:
+    """Read `--name=value`, or short options that are run together, as in `-xvWerror`."""
+    if argument.startswith("--"):
+        name, equals, value = argument.partition("=")
+        yield Option(_SHORT_NAMES.get(name, name), (value,) if equals else ())
+        return
+    letters = argument[1:]
+    while len(letters) > 1 and letters[0] in _SHORT_SWITCHES:
+        yield Option(f"-{letters[0]}")
+        letters = letters[1:]
+    value = letters[1:].removeprefix("=")
+    yield Option(f"-{letters[0]}", (value,) if value else ())
+
+
+def beyond(options: Sequence[Option], given: Sequence[Option]) -> list[Option]:
+    """Return what must follow `given` for the effect of `options`."""
+    known, subjects, more = set(given), set(), []
+    for option in options:
+        # `-W error` would override a given `-W ignore::X`, unless that comes again after it.
+        if option not in known or option.subject in subjects:
+            subjects.add(option.subject)
+            more.append(option)
+    return list(reversed(dict.fromkeys(reversed(more))))
+
+
+def as_arguments(options: Iterable[Option]) -> list[str]:
+    return [argument for option in options for argument in option.arguments]
