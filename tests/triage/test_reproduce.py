@@ -92,4 +92,9 @@ def test_a_warning_that_ci_made_an_error_still_fails_in_verify(project):
     project.write("test_a.py", "import warnings\ndef test_a(): warnings.warn('old')")
     project.pytest("-W", "error", "--junitxml=out/a.xml", status=1)
     assert add(project)[0] == "-W error"
-    assert project.verdicts("--repeat", 1) == {"test_a": "still-failing"}
+    project.write("test_b.py", "def test_b(): pass")
+    reproduce = {"pytest_args": ["-W", "error", "-n", "1"]}
+    project.issue("b", {"action": "skip", "tests": "test_b"}, reproduce=reproduce)
+    as_installed = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": None, "PYTEST_PLUGINS": None}
+    verdicts = project.verdicts("--repeat", 1, env=as_installed)
+    assert verdicts == {"test_a": "still-failing", "test_b": "fixed"}

@@ -26,8 +26,10 @@ _AFTER_FATAL_SECONDS = 60
 _MINIMUM_IMPORT_SECONDS = 15
 _OUTPUT_BYTES = 16_000
 # `python -m` would put the working directory on sys.path, where a test folder can shadow a package.
+# Without the marker, pytest warns that it cannot rewrite skipctl, which `-W error` makes fatal.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = filter(None, sys.path);"
+    "import skipctl; skipctl.__doc__ = 'PYTEST_DONT_REWRITE';"
     "from skipctl.runners.{} import main; main(sys.argv[1:])"
 )
 
