@@ -1,7 +1,9 @@
 """An index that finds the few selectors worth trying on a test, among tens of thousands.
 
 A selector is filed under something that every test it selects must have: a whole name, a file
-name, or a word or part of a word. The index only proposes; `Selector.matches` decides.
+name, or a word or part of a word. Where many share that, as one name in many files does, one
+negative number stands for the crowd, which is filed by place. The index only proposes;
+`Selector.matches` decides.
 """
 
 import re
@@ -11,12 +13,14 @@ from typing import Any
 
 from skipctl.model.nodeid import NodeId, Parts
 from skipctl.rules.patterns import required_texts
+from skipctl.rules.places import Places, file_by_place, found_at
 from skipctl.rules.selectors import Selector, parse_selector
 
 _WORDS = re.compile(r"[A-Za-z0-9]+")
 _COMMON_WORD = re.compile(r"[Tt]est|xpu|cuda|cpu|True|False|None|(?:b?float|u?int|complex)\d*|.")
 _EDGE = "\0"  # stands for the start or end of a name, where a word ends too
 _MEMO_SIZE = 200_000
+_CROWD = 8
 
 # A text that the test's name must hold, and the number of the selector that needs it.
 Fragment = tuple[str, int]
@@ -69,12 +73,29 @@ def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
         is_stub = not whole and len(word) < 4
         return bool(_COMMON_WORD.fullmatch(word)), is_stub, uses[word], -len(word)
 
+    crowds: list[Places] = []
+
+    def thinned(numbers: list[int], *, by_names: bool = True) -> tuple[int, ...]:
+        if len(numbers) <= _CROWD:
+            return tuple(numbers)
+        crowd = [parse_selector(selectors[number]) for number in numbers]
+        if not by_names:
+            crowd = [selector._replace(names=()) for selector in crowd]
+        crowds.append(file_by_place(zip(numbers, crowd, strict=True)))
+        return (-len(crowds),)
+
+    by_needle: dict[tuple[str, bool, str], list[int]] = {}
     for number, needle, keys in fragments:
-        word, whole = min(keys, key=commonness)
-        tables["words" if whole else "parts"].setdefault(word, []).append((needle, number))
+        by_needle.setdefault((*min(keys, key=commonness), needle), []).append(number)
+    for (word, whole, needle), numbers in by_needle.items():
+        entries = tables["words" if whole else "parts"].setdefault(word, [])
+        entries += [(needle, number) for number in thinned(numbers)]
     # Tuples of plain values cost the garbage collector nothing; lists are scanned on every pass.
-    for name in ("exact", "words", "parts"):
+    for name in ("words", "parts"):
         tables[name] = {key: tuple(entries) for key, entries in tables[name].items()}
+    tables["exact"] = {key: thinned(numbers) for key, numbers in tables["exact"].items()}
+    tables["general"] = thinned(tables["general"], by_names=False)
+    tables["crowds"] = crowds[::-1]
     return tables
 
 
@@ -85,7 +106,8 @@ class Index:
         self._exact: dict[str, Sequence[int]] = tables["exact"]
         self._words: dict[str, Sequence[Fragment]] = tables["words"]
         self._parts: dict[str, Sequence[Fragment]] = tables["parts"]
-        self._general: list[int] = tables["general"]
+        self._general: Sequence[int] = tables["general"]
+        self._crowds: list[Places] = tables["crowds"]
         self._part_lengths = sorted({len(part) for part in self._parts})
         self._by_word: dict[str, list[Fragment]] = {}
         self._by_file: dict[Parts, list[int]] = {}
@@ -110,6 +132,14 @@ class Index:
                 for needle, number in fragments:
                     if needle in text:
                         found.append(number)
+        if found and min(found) < 0:
+            return self._without_crowds(found, test.path, test.names)
+        return found
+
+    def _without_crowds(self, numbers: list[int], path: Parts, names: Parts) -> list[int]:
+        found = []
+        for number in numbers:
+            found += found_at(self._crowds[number], path, names) if number < 0 else [number]
         return found
 
     def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
@@ -142,6 +172,7 @@ class Index:
 
     def _for_file(self, path: Parts) -> list[int]:
         numbers = [*self._general, *self._exact.get(f"/{path[-1]}" if path else "/", ())]
+        numbers = self._without_crowds(numbers, path, ())
         found = [
             n for n in numbers if parse_selector(self._selectors[n]).matches_path(path, self._root)
         ]

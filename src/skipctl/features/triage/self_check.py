@@ -1,8 +1,6 @@
 """Before `add` writes, judge the results that it was given against its new rules."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 from skipctl.features.triage.add_request import Request
@@ -14,7 +12,6 @@ from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.ruleset import RuleSet
-from skipctl.rules.selectors import parse_selector
 from skipctl.rules.signatures import headline
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import shorten
@@ -31,20 +28,20 @@ _FLAGS = {
 
 def check_rules(rules: Sequence[Rule], found: Findings, request: Request) -> None:
     """Raise unless each filed failure is known, and no other test that passed is selected."""
-    by_file = _by_file_name(rules)
+    ruleset = RuleSet.of_rules(rules)
 
     @cache
-    def matcher(host: Host, file: str) -> Matcher:
-        return Matcher([by_file[name] for name in {"", file} if name in by_file], host.machine)
+    def matcher(host: Host) -> Matcher:
+        return Matcher([ruleset], host.machine)
 
     def decide(result: Result) -> Decision | None:
-        return decision_for(matcher(result.host, "".join(result.test.path[-1:])), result.test)
+        return decision_for(matcher(result.host), result.test)
 
     filed = [failure.result for failure in found.failures if failure.result]
     for result in filed:
         decision = decide(result)
         if decision is None:
-            raise _refusal(result, _why_not_selected(result, RuleSet.of_rules(rules)))
+            raise _refusal(result, _why_not_selected(result, ruleset))
         if decision.action != "workaround" and not rules_expecting(result.outcome, decision):
             raise _refusal(result, _why_not_known(result, decision, request))
     failing = {_identity(result) for result in filed}
@@ -55,20 +52,6 @@ def check_rules(rules: Sequence[Rule], found: Findings, request: Request) -> Non
                 raise _refusal(result, f"{problem}; name the tests to file with --test")
             if not all(r.is_flaky_or_intermittent or r.env for r in decision.deciding_rules):
                 raise _refusal(result, _why_not_left_alone(result, filed))
-
-
-def _by_file_name(rules: Sequence[Rule]) -> dict[str, RuleSet]:
-    """One index would try a name that fails in many files against the id from each of them."""
-    parts: dict[str, list[Rule]] = defaultdict(list)
-    for rule in rules:
-        selectors: dict[str, list[str]] = defaultdict(list)
-        for text in rule.tests:
-            selector = parse_selector(text)
-            name = "".join(selector.path[-1:])
-            selectors["" if selector.is_folder or "*" in name else name].append(text)
-        for name, tests in selectors.items():
-            parts[name].append(replace(rule, tests=tests))
-    return {name: RuleSet.of_rules(own) for name, own in parts.items()}
 
 
 def _refusal(result: Result, reason: str) -> SkipctlError:
