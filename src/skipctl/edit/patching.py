@@ -6,7 +6,7 @@ positions, parsed again, and compared with the data that was wanted.
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from skipctl.database import emit, nodes
@@ -53,6 +53,15 @@ def same_meaning(first: Any, second: Any) -> bool:
     return bool(_normal(first) == _normal(second))
 
 
+def _equal_runs(old: list[Any], new: list[Any]) -> Sequence[tuple[int, int, int]]:
+    """Return difflib's matching blocks, without its quadratic search if nothing has moved."""
+    shared = set(old) & set(new)
+    in_old, in_new = ([i for i, item in enumerate(side) if item in shared] for side in (old, new))
+    if len(in_old) == len(shared) and [old[i] for i in in_old] == [new[j] for j in in_new]:
+        return [*((i, j, 1) for i, j in zip(in_old, in_new, strict=True)), (len(old), len(new), 0)]
+    return difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
+
+
 class _Patcher:
     def __init__(self, text: str, *, trust_origins: bool) -> None:
         self._text = text
@@ -77,6 +86,11 @@ class _Patcher:
 
     def _line_start(self, offset: int) -> int:
         return self._text.rfind(self._newline[-1], 0, offset) + 1
+
+    def _starts_line(self, offset: int) -> bool:
+        while offset and self._text[offset - 1] in " \t":
+            offset -= 1
+        return not offset or self._text[offset - 1] == self._newline[-1]
 
     def _line_end(self, offset: int) -> int:
         found = re.compile(r"[\r\n]").search(self._text, offset)
@@ -169,7 +183,7 @@ class _Patcher:
         for key, (start, end) in spans.items():
             if key in kept:
                 continue
-            if not self._text[self._line_start(start) : start].strip():
+            if self._starts_line(start):
                 yield self._delete_lines(start, end)
                 continue
             # The key shares its line with a dash, which the next key takes over.
@@ -184,8 +198,7 @@ class _Patcher:
                 continue
             comma = re.compile(r"(?:\s|#.*)*,[ \t]*").match(self._text, end)
             stop = comma.end() if comma else end
-            before = self._text[self._line_start(start) : start]
-            if not before.strip() and re.fullmatch(
+            if self._starts_line(start) and re.fullmatch(
                 r"\s*(#.*)?", self._text[stop : self._line_end(stop)]
             ):
                 yield self._delete_lines(start, stop)
@@ -201,12 +214,12 @@ class _Patcher:
         old = [c.serial if c.serial in sourced else _normal(c.plain()) for c in children]
         new = [i.origin if getattr(i, "origin", None) in sourced else _normal(i) for i in wanted]
         pairs: dict[int, int] = {}
-        for kind, i, i_end, j, j_end in difflib.SequenceMatcher(
-            None, old, new, False
-        ).get_opcodes():
-            is_rewrite = kind == "replace" and (i_end - i == j_end - j or len(children) == 1)
-            if kind == "equal" or (is_rewrite and not sourced):
-                pairs.update(zip(range(j, j_end), range(i, i_end), strict=False))
+        i = j = 0
+        for i_equal, j_equal, size in _equal_runs(old, new):
+            if not sourced and (i_equal - i == j_equal - j or len(children) == 1):  # a rewrite
+                pairs.update(zip(range(j, j_equal), range(i, i_equal), strict=False))
+            i, j = i_equal + size, j_equal + size
+            pairs.update(zip(range(j_equal, j), range(i_equal, i), strict=True))
         return pairs or {0: 0}
 
     def _update_list(self, node: Node, children: list[Node], wanted: list[Any]) -> Iterator[Splice]:
