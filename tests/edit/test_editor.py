@@ -32,7 +32,7 @@ def edited(edit):
     ("edit", "old", "new"),
     [
         (lambda e, r: e.remove_tests(r, ["test_b"]), "      - test_b\n", ""),
-        (lambda e, r: e.replace_test(r, "test_b", ["test_c"]), "test_b", "test_c"),
+        (lambda e, r: e.replace_tests(r, {"test_b": ["test_c"]}), "test_b", "test_c"),
         (lambda e, r: e.remove_value(r, ["when", 0, "platform"], "dg2"), ", dg2", ""),
         (lambda e, r: e.set_field("title", "B"), "title: A", "title: B"),
         (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -72,6 +73,14 @@ class IssueEditor(FileEditor):
         self._vocabulary = vocabulary
         self.issue = replace(issue)
         self.rules = list(issue.rules)
+        self._changed: set[int] = set()
+        self._forget_settings()
+
+    def _forget_settings(self) -> None:
+        self._settings_at: dict[int, str] = {}
+        self._by_settings: dict[str, set[int]] = defaultdict(set)
+        self._unfiled: set[int] | None = None
+        """The rules whose settings may have changed since they were filed. None: all."""
 
     @classmethod
     def open(
@@ -99,6 +108,8 @@ class IssueEditor(FileEditor):
         if value != getattr(self.issue, key):
             setattr(self.issue, key, value)
             self.data[key] = value
+            self._changed.update(range(len(as_list(self.data.get("rules")))))
+            self._forget_settings()
 
     def add_links(self, links: Sequence[str]) -> None:
         if links:
@@ -115,15 +126,24 @@ class IssueEditor(FileEditor):
             if keep_kind and not fits_kind(data["action"], self.issue.kind):
                 data["action"] = "skip"
             self._allow(data["action"])
-        written = self.data["rules"] = as_list(self.data.get("rules"))
-        by_settings = {self._settings(old): old for old in reversed(written) if old.get("tests")}
+        written = self._written()
         for data in added:
-            own = self._settings(data)
-            if same := by_settings.get(own):
-                _add_tests(same, data["tests"])
+            if same := self._with_settings(self._settings(data)):
+                _add_tests(written[min(same)], data["tests"])
+                self._changed.add(min(same))
             else:
                 written.append(data)
-                by_settings[own] = data
+                self._touch(len(written) - 1)
+
+    def _with_settings(self, settings: str) -> set[int]:
+        written = self._written()
+        for index in range(len(written)) if self._unfiled is None else self._unfiled:
+            self._by_settings[self._settings_at.pop(index, "")].discard(index)
+            if written[index].get("tests"):
+                self._settings_at[index] = self._settings(written[index])
+                self._by_settings[self._settings_at[index]].add(index)
+        self._unfiled = set()
+        return self._by_settings[settings]
 
     def set_action(self, rule: Rule, action: str, error: Sequence[str] = ()) -> None:
         self._allow(action)
@@ -134,10 +154,10 @@ class IssueEditor(FileEditor):
     def remove_tests(self, rule: Rule, selectors: Iterable[str]) -> None:
         _remove(self._data_of(rule), "tests", rule.tests, set(selectors))
 
-    def replace_test(self, rule: Rule, selector: str, replacements: Sequence[str]) -> None:
+    def replace_tests(self, rule: Rule, replacements: Mapping[str, Sequence[str]]) -> None:
         data, tests = self._data_of(rule), list[str]()
         for written, parsed in zip(as_list(data["tests"]), rule.tests, strict=True):
-            tests += replacements if parsed == selector else [written]
+            tests += replacements.get(parsed, [written])
         data["tests"] = list(dict.fromkeys(tests))
 
     def remove_value(self, rule: Rule, path: Steps, value: Any) -> None:
@@ -173,12 +193,23 @@ class IssueEditor(FileEditor):
 
     def copy_of(self, rule: Rule, **changed: Any) -> Data:
         """Return a rule's data with some keys changed, for `add_rules` or `compile`."""
-        return written_rule({**self._data_of(rule), **changed})
+        return written_rule({**self._written()[rule.index], **changed})
 
     def edited(self, rule: Rule) -> Rule | None:
         """Return a rule as it now is, or None if it has lost all its tests."""
-        data = self._data_of(rule)
-        return self.compile(data) if data.get("tests") else None
+        return self._rule_at(rule.index)
+
+    def take_changes(self) -> dict[int, Rule | None]:
+        """Return the rules that were edited or added since the last call, as `edited` does.
+
+        Unlike `refresh`, this moves no rule, so the others stay valid.
+        """
+        changed, self._changed = self._changed, set()
+        return {index: self._rule_at(index) for index in sorted(changed)}
+
+    def _rule_at(self, index: int) -> Rule | None:
+        data = self._written()[index]
+        return self.compile(data, index) if data.get("tests") else None
 
     def compile(self, data: Data, index: int = 0) -> Rule:
         return compile_rule(self.issue, index, data, self._vocabulary)
@@ -187,17 +218,31 @@ class IssueEditor(FileEditor):
         """Remove the rules that have lost their tests, and compile the rest."""
         self.data["rules"] = [data for data in as_list(self.data["rules"]) if data.get("tests")]
         self.rules = [self.compile(data, index) for index, data in enumerate(self.data["rules"])]
+        self._changed = set()
+        self._forget_settings()
 
     def _allow(self, action: str) -> None:
         if not fits_kind(action, self.issue.kind):
             self.set_field("kind", "bug")
 
+    def _written(self) -> list[Data]:
+        if not isinstance(self.data.get("rules"), list):
+            self.data["rules"] = as_list(self.data.get("rules"))
+        written: list[Data] = self.data["rules"]
+        return written
+
+    def _touch(self, index: int) -> None:
+        self._changed.add(index)
+        if self._unfiled is not None:
+            self._unfiled.add(index)
+
     def _data_of(self, rule: Rule) -> Data:
-        data: Data = as_list(self.data["rules"])[rule.index]
-        return data
+        """Return a rule's data, in order to change it."""
+        self._touch(rule.index)
+        return self._written()[rule.index]
 
     def _settings(self, data: Data) -> str:
-        rule = self.compile(data)
+        rule = self.compile({**data, "tests": "any"})
         settings = [rule.behaviour_hash, rule.filters, rule.when, rule.unless]
         return json.dumps(settings, sort_keys=True)
 

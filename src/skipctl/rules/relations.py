@@ -1,12 +1,13 @@
 """Whether one selector, filter or condition covers all of another. In doubt, the answer is no."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.nodeid import NodeId
 from skipctl.rules.conditions import Condition, facts_in
+from skipctl.rules.index import Index, build_tables
 from skipctl.rules.rules import Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
@@ -56,6 +57,21 @@ def condition_covers(wide: Condition, narrow: Condition, table: PlatformTable) -
         fact.key in narrow and fact.covers(wanted, narrow[fact.key], table)
         for fact, wanted in facts_in(wide)
     )
+
+
+class WideSelectors:
+    """Finds the selectors that cover all of a given one."""
+
+    def __init__(self, selectors: Iterable[str]) -> None:
+        self._own = dict.fromkeys(selectors)
+        self._texts = list(self._own)
+        self._index = Index(self._texts, build_tables(self._texts), ())
+
+    def covering(self, text: str) -> list[str]:
+        selector = parse_selector(text)
+        numbers = self._index.candidates(NodeId(selector.path, selector.names, selector.params))
+        candidates = dict.fromkeys([text, *(self._texts[number] for number in numbers)])
+        return [wide for wide in candidates if wide in self._own and selector_covers(wide, text)]
 
 
 class Coverers:

@@ -1,6 +1,7 @@
 """The edits that take fixed tests out of a rule, the simplest first.
 
-Each makes one change and returns its record, or changes nothing and returns None.
+Each makes one change and returns its record, or changes nothing and returns None. Patterns are
+rewritten together, with a record for each.
 """
 
 from collections.abc import Iterator, Sequence
@@ -56,7 +57,7 @@ class Narrowing:
         """Remove the exceptions for tests that the rule has just stopped selecting."""
         evidence, rule = self.evidence, self.evidence.rule
         if edited := self.editor.edited(rule):
-            after = RuleEvidence(edited, [], [], evidence.evidence_set).known
+            after = evidence.siblings.known(edited)
             matches = evidence.matching(text for c in rule.unless for text in c.get("tests", ()))
             unused = {text for text, names in matches.items() if names and names.isdisjoint(after)}
             self.editor.remove_exceptions(rule, lambda _, text: text in unused)
@@ -146,13 +147,13 @@ class Narrowing:
         self.editor.remove_exceptions(rule, lambda machines, _: machines in unused)
         return record("drop-machines", f"no longer apply on {describe(dropped)}", tests, freed)
 
-    def rewrite_pattern(self) -> Edit | None:
-        """Replace a pattern with the tests that still need it, if they are the fewer."""
+    def rewrite_patterns(self) -> list[Edit]:
+        """Replace each pattern with the tests that still need it, if they are the fewer."""
         evidence, targets = self.evidence, self.evidence.targets
         fixed = evidence.free_everywhere(count_gone=self.remove_gone)
         free = fixed.union(*evidence.exempt_on_every_machine.values())
-        for text in evidence.rule.tests:
-            names = evidence.selected_by[text]
+        replacements, edits = {}, []
+        for text, names in evidence.selected_by.items():
             remaining = names - free
             if not 0 < len(remaining) < len(names & free) or names.isdisjoint(fixed):
                 continue
@@ -163,8 +164,10 @@ class Narrowing:
             selectors = [evidence.spelling(name) for name in sorted(remaining)]
             if not all(found <= remaining for found in evidence.matching(selectors).values()):
                 continue  # an id, read as a selector, would also match a fixed test
-            self.editor.replace_test(evidence.rule, text, selectors)
-            self._remove_unused_exceptions()
+            replacements[text] = selectors
             description = f"rewrite a pattern to the {count(len(selectors), 'test')} still unproven"
-            return record("rewrite", description, names & fixed, targets)
-        return None
+            edits.append(record("rewrite", description, names & fixed, targets))
+        if replacements:
+            self.editor.replace_tests(evidence.rule, replacements)
+            self._remove_unused_exceptions()
+        return edits

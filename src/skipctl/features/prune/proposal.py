@@ -1,5 +1,6 @@
 """Work out every edit that the evidence proves, and check the result against the evidence."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from skipctl.edit.editor import IssueEditor
 from skipctl.features.prune import targets as fleet
 from skipctl.features.prune.edits import Edit
 from skipctl.features.prune.evidence_set import EvidenceSet, key_of
+from skipctl.features.prune.issue_evidence import IssueEvidence
 from skipctl.features.prune.narrowing import Narrowing
 from skipctl.features.prune.reclassify import reclassify
 from skipctl.features.prune.rule_evidence import RuleEvidence, State
@@ -43,7 +45,7 @@ class Proposal:
     @property
     def closable(self) -> list[str]:
         """The tickets that no remaining known issue links to."""
-        staying = [issue for issue in self.changes.database.issues if issue not in self.removed]
+        staying = set(self.changes.database.issues).difference(self.removed)
         in_use = {link_key(link) for issue in staying for link in issue.links}
         links = (link for issue in self.removed for link in issue.links if parse_ticket(link))
         return list(dict.fromkeys(link for link in links if link_key(link) not in in_use))
@@ -74,9 +76,9 @@ class _IssuePruner:
     evidence_set: EvidenceSet
     options: Options
 
-    def _evidence(self, rule: Rule, siblings: Sequence[Rule]) -> RuleEvidence:
+    def _evidence(self, rule: Rule, known: IssueEvidence) -> RuleEvidence:
         by_driver = self.options.driver_bound
-        return RuleEvidence(rule, siblings, self.targets, self.evidence_set, by_driver=by_driver)
+        return RuleEvidence(rule, known.siblings(rule), self.targets, by_driver=by_driver)
 
     def _is_fleet_known(self, rule: Rule) -> bool:
         """Otherwise machines that sent no evidence may need the rule, so it must stay for them."""
@@ -85,17 +87,16 @@ class _IssuePruner:
 
     def add_to(self, proposal: Proposal) -> None:
         editor = IssueEditor.open(self.database, self.issue)
-        edits = []
-        while edit := next(filter(None, self._narrowings(editor)), None):
-            edits.append(edit)
-            editor.refresh()
-        if edits and not self._is_sound(editor.rules):
+        known = IssueEvidence(editor.rules, self.evidence_set)
+        edits = self._narrow(editor, known)
+        rules = [rule for _, rule in sorted(known.rules.items())]
+        if edits and not self._is_sound(rules, known):
             proposal.notes.append(
                 f"{self.issue.id}: left unchanged: the automatic edit would also enable tests "
                 "that are not verified as fixed. Edit the file by hand."
             )
             return
-        remaining = [self._evidence(rule, editor.rules) for rule in editor.rules]
+        remaining = [self._evidence(rule, known) for rule in rules]
         proposal.notes += dict.fromkeys(note for e in remaining for note in self._obstacles(e))
         self._note_lacking(proposal, remaining)
         wanted = {"skip": self.options.skip_to_xfail, "xfail": self.options.xfail_to_flaky}
@@ -113,36 +114,57 @@ class _IssuePruner:
             proposal.changes.delete(self.database.documents[self.issue.id])
             proposal.removed.append(self.issue)
 
-    def _narrowings(self, editor: IssueEditor) -> Iterator[Edit | None]:
-        """Try each edit, the simplest first. Stop at the first that is made: the rules change."""
-        by_driver, remove_gone = self.options.driver_bound, self.options.remove_gone
-        for rule in editor.rules:
-            if not any(key_of(rule) in source.results for source in self.evidence_set.sources):
-                continue
-            evidence = self._evidence(rule, editor.rules)
-            narrowing = Narrowing(editor, evidence, self.database.vocabulary.table, remove_gone)
-            # These edits apply to older drivers too, for which --driver-bound keeps the rule.
-            if not by_driver and self._is_fleet_known(rule):
-                yield narrowing.remove_selectors()
-                yield narrowing.drop_filter_value()
-                yield narrowing.drop_machines()
-                yield narrowing.rewrite_pattern()
-                yield exempt_everywhere(editor, evidence, count_gone=remove_gone)
-            elif not by_driver:
-                yield narrowing.drop_machines()
-            for target in evidence.targets:
-                yield TargetException(editor, target, self.targets).add(by_driver=by_driver)
+    def _narrow(self, editor: IssueEditor, known: IssueEvidence) -> list[Edit]:
+        """Edit the first rule that allows it, until none does. Only an edit reopens a rule."""
+        edits: list[Edit] = []
+        queue = sorted(known.rules)
+        queued = set(queue)
+        while queue:
+            index = heapq.heappop(queue)
+            queued.remove(index)
+            rule = known.rules.get(index)
+            if rule and (made := next(filter(None, self._narrowings(editor, rule, known)), None)):
+                edits += made if isinstance(made, list) else [made]
+                for affected in known.update(editor.take_changes()) - queued:
+                    heapq.heappush(queue, affected)
+                    queued.add(affected)
+        return edits
 
-    def _is_sound(self, edited: Sequence[Rule]) -> bool:
+    def _narrowings(
+        self, editor: IssueEditor, rule: Rule, known: IssueEvidence
+    ) -> Iterator[Edit | list[Edit] | None]:
+        """Try each edit, the simplest first. Stop at the first that is made: the rule changes."""
+        by_driver, remove_gone = self.options.driver_bound, self.options.remove_gone
+        if not any(key_of(rule) in source.results for source in self.evidence_set.sources):
+            return
+        evidence = self._evidence(rule, known)
+        narrowing = Narrowing(editor, evidence, self.database.vocabulary.table, remove_gone)
+        # These edits apply to older drivers too, for which --driver-bound keeps the rule.
+        if not by_driver and self._is_fleet_known(rule):
+            yield narrowing.remove_selectors()
+            yield narrowing.drop_filter_value()
+            yield narrowing.drop_machines()
+            yield narrowing.rewrite_patterns()
+            yield exempt_everywhere(editor, evidence, count_gone=remove_gone)
+        elif not by_driver:
+            yield narrowing.drop_machines()
+        for target in evidence.targets:
+            yield TargetException(editor, target, self.targets).add(by_driver=by_driver)
+
+    def _is_sound(self, edited: Sequence[Rule], known: IssueEvidence) -> bool:
         """Catch a wrong edit of any kind: on every target, only fixed tests may leave a rule."""
         after: dict[object, list[Rule]] = defaultdict(list)
         for rule in edited:
             after[key_of(rule)].append(rule)
+        successors = {key: [RuleSet.of_rules(rules)] for key, rules in after.items()}
+        matchers: dict[object, Matcher] = {}
         for rule in self.issue.rules:
-            evidence = RuleEvidence(rule, self.issue.rules, self.targets, self.evidence_set)
-            successors = RuleSet.of_rules(after[key_of(rule)])
+            key = key_of(rule)
+            evidence = RuleEvidence(rule, known.siblings(rule), self.targets)
             for target in evidence.targets:
-                matcher = Matcher([successors], target.machine)
+                if (key, target.name) not in matchers:
+                    matchers[key, target.name] = Matcher(successors.get(key, []), target.machine)
+                matcher = matchers[key, target.name]
                 for name in filter(target.hides, evidence.known - target.fixed):
                     if not matcher.decide(evidence.test(name)) and not target.lacks(name):
                         return False

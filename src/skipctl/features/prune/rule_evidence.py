@@ -6,16 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from skipctl.features.prune.evidence_set import EvidenceSet, key_of, newest_results
+from skipctl.features.prune.issue_evidence import Listing, Siblings
 from skipctl.features.prune.targets import Target
 from skipctl.machine import drivers
-from skipctl.model.nodeid import without_steps_up
-from skipctl.results.evidence import Coverage
 from skipctl.rules.conditions import Condition, holds
 from skipctl.rules.matcher import Matcher
-from skipctl.rules.relations import filters_cover, selector_covers
+from skipctl.rules.relations import WideSelectors
 from skipctl.rules.rules import Rule
-from skipctl.rules.ruleset import RuleSet
 
 
 class State(enum.Enum):
@@ -32,47 +29,32 @@ class RuleEvidence:
     def __init__(
         self,
         rule: Rule,
-        siblings: Sequence[Rule],
+        siblings: Siblings,
         targets: Sequence[Target],
-        evidence_set: EvidenceSet,
         *,
         by_driver: bool = False,
     ) -> None:
         self.rule = rule
-        self.evidence_set = evidence_set
-        self.test = evidence_set.test
-        key = key_of(rule)
-        self.siblings = [other for other in siblings if other is not rule and key_of(other) == key]
-        self.selected_by: dict[str, set[str]] = defaultdict(set)
+        self.siblings = siblings
+        self.test = siblings.test
+        self.spelling = siblings.spelling
+        self.selected_by = siblings.matching(rule, rule.tests)
         """The known tests of each selector."""
-        selectors = RuleSet.of_rules([rule])
-        coverage = [c for source in evidence_set.sources for c in source.coverage.get(key, ())]
-        for name in {name for entry in coverage for name in entry.selected}:
-            for hit in selectors.hits(evidence_set.test(name)):
-                self.selected_by[hit.selector].add(name)
-        self.known = {name for names in self.selected_by.values() for name in names}
+        self.selectors_of: dict[str, list[str]] = defaultdict(list)
+        for text, names in self.selected_by.items():
+            for name in names:
+                self.selectors_of[name].append(text)
+        self.known = set(self.selectors_of)
         self.targets = [
             TargetEvidence(self, target, by_driver=by_driver)
             for target in targets
             if rule.when_holds(target.machine) is not False
         ]
 
-    def spelling(self, name: str) -> str:
-        """Return the selector that names a test, from the repository's root if it is a file's."""
-        test = self.test(name)
-        is_file = bool(test.path) and "." in test.path[-1]
-        return without_steps_up(test.text(self.rule.issue.root)) if is_file else name
-
     def matching(self, selectors: Iterable[str]) -> dict[str, set[str]]:
         """Return the known tests of this rule that each of some other selectors matches."""
-        texts = list(dict.fromkeys(selectors))
-        found: dict[str, set[str]] = {text: set() for text in texts}
-        index = RuleSet.of_rules([replace(self.rule, tests=texts)])
-        if texts:
-            for name in self.known:
-                for hit in index.unfiltered_hits(self.test(name)):
-                    found[hit.selector].add(name)
-        return found
+        matches = self.siblings.matching(self.rule, list(selectors))
+        return {text: names & self.known for text, names in matches.items()}
 
     def exact_selectors(self, names: set[str], allowed: set[str]) -> dict[str, set[str]]:
         """Write tests as selectors, leaving out any that would match a test beyond `allowed`."""
@@ -104,17 +86,20 @@ class TargetEvidence:
         self.conditions = target.conditions
         self.evidence = evidence
         self.rule = evidence.rule
-        self._sources = target.sources
-        newest = newest_results(target.sources, key_of(self.rule))
-        self.results = {name: seen for name, seen in newest.items() if name in evidence.known}
+        self._runs = runs = evidence.siblings.runs_on(target)
+        names = sorted(
+            filter(runs.results.__contains__, evidence.known), key=runs.position.__getitem__
+        )
+        self.results = {name: runs.results[name] for name in names}
         # One machine that still fails keeps the rule for the whole target.
         self.fixed = {
             n for n, seen in self.results.items() if all(s.result.verdict == "fixed" for s in seen)
         }
         self.machine = target.machine
+        self._matcher = runs.matcher
         if by_driver and self.proven_driver:
             self.machine = replace(self.machine, driver=self.proven_driver)
-        self._matcher = Matcher([], self.machine)
+            self._matcher = Matcher([], self.machine)
         self._existing: dict[str, set[str] | None] = {}
 
     @cached_property
@@ -142,69 +127,51 @@ class TargetEvidence:
     def can_run(self, name: str) -> bool:
         return name in self.fixed or not self.hides(name)
 
-    @cached_property
-    def _held_by_siblings(self) -> set[str]:
-        """Tests that left this rule only for one that was kept for this target."""
-        siblings = RuleSet.of_rules(list(filter(self._matcher.covers, self.evidence.siblings)))
-        held = set()
-        for name in self.evidence.known - self.fixed:
-            test = self.evidence.test(name)
-            if any(self._matcher.applies(rule, test) for rule in siblings.select(test)):
-                held.add(name)
-        return held
+    def _is_held_by_sibling(self, name: str) -> bool:
+        """Whether a test left this rule only for one that was kept for this target."""
+        if name in self.fixed:
+            return False
+        test = self.evidence.test(name)
+        others = self.evidence.siblings.others_selecting(name, self.rule)
+        return any(self._matcher.applies(rule, test) for rule in others)
 
     def is_exempt(self, name: str) -> bool:
-        return not self.hides(name) and name not in self._held_by_siblings
+        return not self.hides(name) and not self._is_held_by_sibling(name)
 
     def lacks(self, name: str) -> bool:
         """Whether a complete run shows that the test does not exist here."""
-        selectors = (text for text, names in self.evidence.selected_by.items() if name in names)
-        lists = map(self.existing, selectors)
+        lists = map(self.existing, self.evidence.selectors_of[name])
         return any(names is not None and name not in names for names in lists)
 
-    @cached_property
-    def _coverage(self) -> list[list[tuple[Coverage, set[str], set[str]]]]:
-        """For each machine, the newest first: an entry, its complete selectors, and its tests."""
-        by_machine = defaultdict(list)
-        for source in reversed(self._sources):
-            for entry in source.coverage.get(key_of(self.rule), ()):
-                # A selector that was run only in part, or under narrower filters than the rule
-                # now has, may cover failing tests that the run never saw.
-                complete = set(entry.selectors) - set(entry.incomplete)
-                filters = entry.filters.model_dump(exclude_defaults=True)
-                if not filters_cover(filters, self.rule.filters):
-                    complete = set()
-                by_machine[source.identity].append((entry, complete, set(entry.selected)))
-        return list(by_machine.values())
+    def _saw_all(self, listing: Listing, selector: str) -> bool:
+        known = self.evidence.selected_by[selector]
+        is_one_test = len(known) == 1 and self.evidence.spelling(min(known)) == selector
+        if is_one_test and known <= listing.selected_by_complete_rules:
+            return True
+        return listing.saw_all(selector, self.rule.filters)
 
     def existing(self, selector: str) -> set[str] | None:
         """Return all that a selector selects here, or None if no run has seen all of it."""
         if selector not in self._existing:
             known = self.evidence.selected_by.get(selector, set())
-            is_one_test = len(known) == 1 and self.evidence.spelling(min(known)) == selector
             names: set[str] = set()
             is_complete = False
-            for entries in self._coverage:
-                for entry, complete, selected in entries:
-                    names |= known & selected
-                    if (
-                        selector in complete
-                        or (is_one_test and known <= selected and not entry.incomplete)
-                        or any(selector_covers(wide, selector) for wide in complete)
-                    ):
+            for listings in self._runs.listings:
+                for listing in listings:
+                    names |= known & listing.selected
+                    if self._saw_all(listing, selector):
                         is_complete = True
                         break
             self._existing[selector] = names if is_complete else None
         return self._existing[selector]
 
     @cached_property
-    def _exceptions(self) -> set[str]:
-        return set(self.rule.exempted(self.machine))
+    def _exceptions(self) -> WideSelectors:
+        return WideSelectors(self.rule.exempted(self.machine))
 
     def state(self, selector: str) -> State:
         known = self.evidence.selected_by.get(selector, set())
-        wider = (e for e in self._exceptions if selector_covers(e, selector))
-        if not self.is_covered or selector in self._exceptions or any(wider):
+        if not self.is_covered or (self.rule.unless and self._exceptions.covering(selector)):
             return State.EXEMPT if all(map(self.is_exempt, known)) else State.FAILING
         names = self.existing(selector)
         if names is None:

@@ -103,7 +103,8 @@ class TargetException:
             editor.add_rules(kept)
         editor.add_exception(rule, condition, None if self._target.is_clear else selectors)
         # Exceptions for single tests are redundant once their whole selector is exempt.
-        covered = set().union(*(names for text, names in selectors.items() if text in rule.tests))
+        whole = self._evidence.selected_by
+        covered = set().union(*(names for text, names in selectors.items() if text in whole))
         redundant = set(map(self._evidence.spelling, covered)) - selectors.keys()
         editor.remove_exceptions(rule, lambda where, text: where == condition and text in redundant)
         tests = self._freed & set().union(*selectors.values())

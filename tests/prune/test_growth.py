@@ -1,0 +1,59 @@
+"""Four times the input takes about four times the calls."""
+
+import pytest
+
+from skipctl.features.verify.verdicts import result_of
+from skipctl.model.nodeid import NodeId
+from skipctl.results.evidence import Coverage
+from tests.support.calls import calls_made
+from tests.support.fleet import evidence, proposal
+from tests.support.memory import database
+
+FILE = "tests/test_ops.py"
+BMG = {"platform": "bmg", "os": "linux"}
+FIXED, FAILING = "fixed", "still-failing"
+
+
+def shape(name, size):
+    """Return the selectors of each rule, the verdicts, and the targets that send no evidence."""
+    ids = [f"{FILE}::test_op{number}" for number in range(size)]
+    alternating = {test: (FIXED, FAILING)[number % 2] for number, test in enumerate(ids)}
+    globs = [[f"{test}_*" for test in ids]]
+    pairs = {f"{test}_{end}": v for test in ids for end, v in (("a", FIXED), ("b", FAILING))}
+    return {
+        "selectors": ([ids], alternating, {}),
+        "globs": (globs, pairs, {}),
+        "rewrites": (globs, {**pairs, **{f"{test}_c": FIXED for test in ids}}, {}),
+        "exempt": ([ids], alternating, {"dg2": {"platform": "dg2"}}),
+        "rules": ([[test] for test in ids], alternating, {}),
+        "kept_rules": ([[test] for test in ids], alternating, {"lts": {**BMG, "tags": "lts"}}),
+    }[name]
+
+
+def prepared(name, size):
+    selectors, verdicts, silent = shape(name, size)
+    text = "version: 1\ntitle: A\nrules:\n"
+    for tests in selectors:
+        text += "  - action: skip\n    tests:\n" + "".join(f"      - {test}\n" for test in tests)
+    db = database({"a": text}, targets={"bmg": BMG, **silent})
+    entry = evidence(database({}), db.catalog.targets["bmg"], {})
+    selected = {rule: [] for rule in db.ruleset.rules}
+    for test, verdict in verdicts.items():
+        [rule] = db.ruleset.select(NodeId.parse(test, db.catalog.base))
+        selected[rule].append(test)
+        entry.results.append(result_of(test, rule, verdict))
+    for rule, tests in selected.items():
+        place = {"issue": "a", "rule": rule.index, "rule_hash": rule.behaviour_hash}
+        entry.coverage.append(Coverage(**place, selectors=rule.tests, selected=tests))
+    return db, entry
+
+
+@pytest.mark.parametrize("name", ["selectors", "globs", "rewrites", "exempt", "rules"])
+def test_prune_grows_linearly(name):
+    def cost(size):
+        db, entry = prepared(name, size)
+        calls, result = calls_made(lambda: proposal(db, entry))
+        assert len({test for edit in result.edits for test in edit.tests}) >= size / 2
+        return calls
+
+    assert cost(120) < 4.5 * cost(30)
