@@ -1,20 +1,27 @@
 """What run, verify, lint and check cost."""
 
+import importlib.util
 import json
 import subprocess
 import sys
 
 import workload
 
-_SLOW_FILE = """\
-import os, time, pytest
-time.sleep(1)
+_WAITING_FILE = """\
+import time, pytest
+time.sleep(20)
 
 @pytest.mark.parametrize("n", range(50))
 def test_case(n):
-    if {crashes} and n == 25:
-        os.abort()
-    assert n % 10
+    pass
+"""
+_OP_DB_FILE = """\
+import pytest
+from torch.testing._internal.common_methods_invocations import op_db
+
+@pytest.mark.parametrize("n", range(50))
+def test_case(n):
+    assert op_db[n].name
 """
 _IMPORTING_FILE = """\
 import time, pytest
@@ -53,29 +60,28 @@ def run(bench):
 
 
 def verify(bench):
-    """1,000 tests in 20 files that take 1 s to import; 10 crash and 100 fail."""
-    folder = bench.folder / "slow"
-    folder.mkdir()
-    for number in range(20):
-        (folder / f"test_{number}.py").write_text(_SLOW_FILE.format(crashes=number % 2 == 0))
-    workload.write_database(folder / "skiplists", ["test_case"], 1)
-    ours = bench.python("-m", "skipctl", "verify", "-o", "evidence.json", cwd="slow")
-    results = {r["test"]: r for r in json.loads((folder / "evidence.json").read_text())["results"]}
-    sample = [f"test_{n}.py::test_case[{case}]" for n in range(5) for case in (3, 10, 25, 49)]
-    seconds = 0
-    for test in sample:
-        seconds += bench.python("-m", "pytest", "-q", test, cwd="slow", statuses=()).wall
-        verdict = "fixed" if "1 passed" in bench.output() else "still-failing"
-        if results[test]["verdict"] != verdict:
-            sys.exit(f"{test} is {verdict} alone, but verify says {results[test]['verdict']}")
-    runs = sum(len(result["runs"]) for result in results.values())
-    baseline = seconds / len(sample) * runs
-    bench.report(
-        "verify's speed-up over a process per run (wall)",
-        baseline / ours.wall,
-        least=10,
-        beside=f"{ours.wall:.0f} s for {runs} runs",
-    )
+    """Two fixed tests in a file of 50, with the default repeats and the rehearsal."""
+    bench.environment["PYTEST_PLUGINS"] = "skipctl.plugin"
+    files = {"waits 20 s on import": (_WAITING_FILE, 1.5)}
+    if importlib.util.find_spec("torch"):
+        files["imports op_db"] = _OP_DB_FILE, None
+    for number, (name, (source, most)) in enumerate(files.items()):
+        folder = bench.folder / f"verify-{number}"
+        folder.mkdir()
+        (folder / "test_slow.py").write_text(source)
+        workload.write_database(folder / "skiplists", ["test_case[7]", "test_case[30]"], 1)
+        plain, ours = bench.side_by_side(
+            ["-m", "pytest", "test_slow.py"], ["-m", "skipctl", "verify", "-oe.json"], cwd=folder
+        )
+        results = json.loads((folder / "e.json").read_text())["results"]
+        if [(r["verdict"], r["rehearsed"]) for r in results] != [("fixed", "suite")] * 2:
+            sys.exit(f"verify did not prove both tests: {results}")
+        bench.report(
+            f"verify against pytest; the file {name}",
+            ours.wall / plain.wall,
+            most=most,
+            beside=f"{ours.wall:.1f} s against {plain.wall:.1f} s (wall)",
+        )
 
 
 def lint(bench):
