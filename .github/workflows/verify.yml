@@ -1,5 +1,5 @@
 # Verify on every target and shard, merge the evidence, and open a pull request.
-# docs/verify-and-prune.md shows how to call it.
+# docs/prune.md shows how to call it.
 name: verify
 
 on:
