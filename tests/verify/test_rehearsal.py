@@ -30,9 +30,9 @@ def test_the_other_test_is_named_and_unrelated_failures_hold_nothing_up(project)
         """
         from counter import nth_run
         state = set()
-        def test_bystander(): pass
+        def test_bystander(): state.add("shows in the message")
         def test_polluter(): state.add("tf32")
-        def test_victim(): assert "tf32" not in state, "not close"
+        def test_victim(): assert "tf32" not in state, sorted(state)
         def test_breaker(): state.add("capture")
         def test_mended(): pass
         def test_broken(): assert "capture" not in state

@@ -84,13 +84,12 @@ def test_an_interrupt_leaves_no_child_and_keeps_the_results(project, number):
     )
     project.issue("a", {"action": "skip", "tests": "test_*"})
     verifier = project.start("verify", "--repeat", "1", "-o", "e.json")
-    wait_until(
-        lambda: (project.root / "stuck").exists() and "fixed" in saved(project, "e.json").values()
-    )
+    wait_until(lambda: (project.root / "stuck").exists() and '"passed"' in project.read("e.json"))
     verifier.send_signal(number)
     assert verifier.wait() == (130 if number == signal.SIGINT else -number)
     wait_until(lambda: not processes_in(project))
-    assert list(saved(project, "e.json").values()) == ["fixed", "not-run"]
+    results = json.loads(project.read("e.json"))["results"]
+    assert [(r["verdict"], len(r["runs"])) for r in results] == [("not-run", 1), ("not-run", 0)]
 
 
 def test_a_budget_ends_the_run_without_a_verdict(project):

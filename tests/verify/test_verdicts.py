@@ -54,8 +54,10 @@ def test_each_kind_of_test_gets_its_verdict(project):
     done = project.skipctl("verify", "--timeout", "2", "-o", "e.json", env={"FIX": "1"})
     evidence = json.loads(project.read("e.json"))
     assert {r["test"].rpartition("test_")[2]: r["verdict"] for r in evidence["results"]} == {
-        **dict.fromkeys(["fixed", "poisoner", "victim"], "fixed"),
-        **dict.fromkeys(["failing", "segfault", "exit", "hang", "subtest"], "still-failing"),
+        **dict.fromkeys(["fixed", "poisoner"], "fixed"),
+        **dict.fromkeys(
+            ["failing", "segfault", "exit", "hang", "subtest", "victim"], "still-failing"
+        ),
         **dict.fromkeys(["changed", "no_longer_crashes"], "changed"),
         **dict.fromkeys(["self_skipping", "self_xfailing"], "not-run"),
         "flaky": "flaky",
@@ -65,7 +67,7 @@ def test_each_kind_of_test_gets_its_verdict(project):
     assert evidence["commit"] == project.git("rev-parse", "HEAD")
     assert evidence["machine"]["platform"] == "cpu"
     assert "remove this entry" in done.stdout
-    assert "remove these 3 of its 10 tests" in done.stdout
+    assert "remove these 2 of its 10 tests" in done.stdout
     assert project.verdicts("--kind", "unsupported") == {"test_untouched": "fixed"}
 
 

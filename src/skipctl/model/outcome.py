@@ -74,6 +74,8 @@ class Outcome:
     """The test is a culprit: it left its process unable to use the GPU."""
     victim_of: str | None = None
     """It ran after this culprit in the same process, so it is untested."""
+    assertion: str = ""
+    """Where the assertion is that failed. Its message may show values that differ each time."""
     details: str = ""
     """The traceback and the output, for people."""
     properties: Sequence[Sequence[str]] = ()
@@ -94,7 +96,8 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         """Return what the runner knows of a test, for its journal."""
-        names = ("id", "status", "error", "seconds", "is_fatal", "details", "properties")
+        names = ["id", "status", "error", "seconds", "is_fatal"]
+        names += ["assertion", "details", "properties"]
         return {name: value for name in names if (value := getattr(self, name))}
 
     @classmethod

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -15,6 +16,13 @@ from skipctl.rules.signatures import failure_text
 from skipctl.support import limits
 
 Wrapper = Generator[None, Any, None]
+
+
+def _place_of(error: BaseException, file: str) -> str:
+    """Return the line that raised, and the test file's lines that led to it."""
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    own = [frame for frame in frames if os.path.basename(frame[0]) == os.path.basename(file)]
+    return " ".join(f"{path}:{line}" for path, line in [*own, *frames[-1:]])
 
 
 class Recorder:
@@ -79,6 +87,8 @@ class Recorder:
             outcome = Outcome.of_error(test, error_of(report, error))
             sections = (f"--- {title} ---\n{text}" for title, text in report.sections)
             outcome.details = "\n".join([report.longreprtext, *sections])[: limits.ERROR_CHARACTERS]
+            if isinstance(error, AssertionError):
+                outcome.assertion = _place_of(error, test.partition("::")[0])
             by_error.setdefault(outcome.error, outcome)
         return list(by_error.values())
 

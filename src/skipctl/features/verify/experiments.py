@@ -45,7 +45,11 @@ class Observation:
     def has(self, failure: Outcome) -> bool:
         """Whether the same test failed with the same error."""
         own = self.outcomes.get(failure.id)
-        return own is not None and own.is_failure and cause_of(own.error) == cause_of(failure.error)
+        if own is None or not own.is_failure:
+            return False
+        if own.assertion and own.assertion == failure.assertion:
+            return True
+        return cause_of(own.error) == cause_of(failure.error)
 
     def has_failed(self, test: str) -> bool:
         return test in self.outcomes and self.outcomes[test].is_failure
