@@ -5,6 +5,7 @@ import datetime
 from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.verify.verdicts import result_of
+from skipctl.model.flakiness import passes_needed
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Outcome, Status
 from skipctl.results.evidence import Coverage, Evidence, Filters, MachineFacts, now
@@ -20,7 +21,16 @@ _RUNS = {
 }
 
 
-def evidence(db, machine, verdicts, *, days_old=0, name=None):
+def _result(test, rule, verdict):
+    result = result_of(test, rule, verdict, _RUNS[verdict])
+    if verdict == "fixed":
+        result.rehearsed = "suite"
+        if rule.is_flaky_or_intermittent:
+            result.runs = result.runs[:1] * passes_needed()
+    return result
+
+
+def evidence(db, machine, verdicts, *, days_old=0, name=None, **header):
     """`verdicts` has every test that exists on the machine."""
     catalog, results, coverage = db.catalog, [], []
     matcher = catalog.matcher(machine)
@@ -29,7 +39,7 @@ def evidence(db, machine, verdicts, *, days_old=0, name=None):
         selected = [text for text, test in tests.items() if rule in db.ruleset.select(test)]
         for text in selected:
             if matcher.applies(rule, tests[text]):
-                results.append(result_of(text, rule, verdicts[text], _RUNS[verdicts[text]]))
+                results.append(_result(text, rule, verdicts[text]))
         for selector in rule.tests:
             if not any(rule.selector_matches(selector, tests[text]) for text in selected):
                 results.append(result_of(selector, rule, "gone"))
@@ -44,12 +54,14 @@ def evidence(db, machine, verdicts, *, days_old=0, name=None):
         machine=MachineFacts(name=name, **machine.to_json()),
         results=results,
         coverage=coverage,
+        **{"pytest_arguments": [], "gpu_found": True, **header},
     )
 
 
-def proposal(db, *entries, **options):
-    ledger = EvidenceSet(db, {f"{index}.json": entry for index, entry in enumerate(entries)}, 30)
-    return propose(db, ledger, Options(**options))
+def proposal(db, *entries, history=None, trust_stated=False, **options):
+    files = {f"{index}.json": entry for index, entry in enumerate(entries)}
+    evidence_set = EvidenceSet(db, files, 30, history=history, trust_stated=trust_stated)
+    return propose(db, evidence_set, Options(**options))
 
 
 def pruned(db, *entries, **options):

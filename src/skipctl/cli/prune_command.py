@@ -15,6 +15,12 @@ from skipctl.support.text import count
 
 _ISSUES_NAMED = 5
 
+trust_stated_option = click.option(
+    "--trust-stated",
+    is_flag=True,
+    help="Accept evidence that names a GPU where none was found, as on a simulator.",
+)
+
 
 @click.command("prune")
 @click.argument("evidence", nargs=-1, required=True, type=options.PATH)
@@ -43,6 +49,7 @@ _ISSUES_NAMED = 5
 @click.option(
     "--xfail-to-flaky", is_flag=True, help="Turn xfail into flaky where a test sometimes passes."
 )
+@trust_stated_option
 @options.format_option()
 def command(databases: options.Databases, output_format: str, **fields: Any) -> None:
     """Merge evidence, in files or folders, into the smallest edits that it proves. Prints a diff.
@@ -68,6 +75,7 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
                 "closable": proposal.closable,
                 "lacking": proposal.lacking,
                 "notes": proposal.notes,
+                "set_aside": [asdict(entry) for entry in proposal.set_aside],
                 "diff": changes.diff(),
                 "pull_request": pull if changes else None,
             }
@@ -100,6 +108,9 @@ def _summarize(proposal: Proposal) -> None:
             f"{', '.join(issues[:_ISSUES_NAMED])}{more}"
         )
     for edit in proposal.edits:
-        inform(f"{edit.issue}: {edit.description} (by evidence from {'; '.join(edit.targets)})")
+        proof = f"by evidence from {'; '.join(edit.targets)}"
+        if edit.proofs:
+            proof += f", {pull_request.rehearsal(edit)}"
+        inform(f"{edit.issue}: {edit.description} ({proof})")
     for link in proposal.closable:
         inform(f"can be closed: {link}")

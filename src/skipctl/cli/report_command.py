@@ -5,6 +5,7 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.output import print_json, say, warn
+from skipctl.cli.prune_command import trust_stated_option
 from skipctl.database.inventory import read_inventory
 from skipctl.database.outputs import evidence_files
 from skipctl.features.prune.evidence_set import EvidenceSet, read_all
@@ -24,12 +25,14 @@ from skipctl.support.writing import write_atomically
     multiple=True,
     help="Evidence, to show what is ready to retire.",
 )
+@trust_stated_option
 @options.format_option()
 def command(
     databases: options.Databases,
     output: Path,
     inventory: Path | None,
     evidence: tuple[Path, ...],
+    trust_stated: bool,
     output_format: str,
 ) -> None:
     """Write one HTML page about the database. It needs no server and no network.
@@ -44,9 +47,10 @@ def command(
     edits = None
     if evidence:
         database = databases.load()
-        results = EvidenceSet(database, read_all(evidence), database.config.prune.max_age_days)
-        warn(f"set aside: {text}" for text in results.set_aside)
+        days = database.config.prune.max_age_days
+        results = EvidenceSet(database, read_all(evidence), days, trust_stated=trust_stated)
         edits = propose(database, results, Options()).edits
+        warn(f"set aside: {entry}" for entry in results.set_aside)
     write_atomically(
         output, render(catalog, read_inventory(inventory, catalog.base) if inventory else {}, edits)
     )

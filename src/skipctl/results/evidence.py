@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -28,6 +29,8 @@ _ERROR_CHARACTERS_KEPT = 2000
 Verdict = Literal["fixed", "still-failing", "changed", "flaky", "gone", "not-run"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 Reach = Literal["suite", "file", "neighbours"]
+REACHES: tuple[Reach | None, ...] = (None, "neighbours", "file", "suite")
+"""The shortest first."""
 
 
 class _StoredRun(BaseModel):
@@ -124,7 +127,10 @@ class Evidence(BaseModel):
     skipctl: str = __version__
     time: AwareDatetime
     commit: str | None = None
+    uncommitted: dict[str, str | None] = {}
+    """The code that differed from the commit: git's id of each file, or None if it was deleted."""
     machine: MachineFacts
+    gpu_found: bool | None = None
     target: str | None = None
     pytest_arguments: list[str] | None = None
     """What followed `--`. None in evidence from before there was a rehearsal."""
@@ -139,6 +145,17 @@ class Evidence(BaseModel):
     arguments: dict[str, ArgumentsRecord] = {}
     """The pytest parameters of the tests whose rules ask about them."""
 
+    @property
+    def is_from_first_release(self) -> bool:
+        return self.pytest_arguments is None
+
+    def differing_packages(self, other: "Evidence") -> list[str]:
+        ours, theirs = self.machine.packages, other.machine.packages
+        names = ours.keys() | theirs.keys()
+        if self.is_from_first_release or other.is_from_first_release:  # it recorded only a few
+            names = ours.keys() & theirs.keys()
+        return sorted(name for name in names if ours.get(name) != theirs.get(name))
+
     def to_json(self) -> dict[str, Any]:
         return {**self.model_dump(), "time": self.time.isoformat()}
 
@@ -148,6 +165,13 @@ class Evidence(BaseModel):
 
 def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc)
+
+
+def looks_like_evidence(path: Path) -> bool:
+    if path.suffix != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.match(rb'\{\s*"version": \d+,\s*"skipctl":', file.read(100)) is not None
 
 
 def read_evidence(path: Path) -> Evidence:

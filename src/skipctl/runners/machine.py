@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
+from skipctl.database.layout import repository_root
 from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.packages import canonical_name
 from skipctl.machine.platforms import CPU
 from skipctl.machine.probes.runner import ProbeError
 from skipctl.machine.resolve import detect_device, parse_overrides, with_claims, with_host_facts
@@ -33,13 +37,18 @@ def verifying_machine(
     # Prune compares evidence with every target, so it records all that any of them declares.
     declared = [facts for database in catalog.databases for facts in database.targets.values()]
     detected = with_host_facts(gpu, catalog.required_facts(_ALWAYS_RECORDED, *declared), environ)
-    if choice.target:
-        claims = _claims_of(target, choice)
-    else:
-        claims = parse_overrides(detected, choice.all_overrides, catalog.tags)
+    installed = _installed_packages(repository_root(catalog.databases[0].folder))
+    detected = detected.with_fact("packages", {**installed, **detected.packages})
+    stated = parse_overrides(
+        target if choice.target else detected, choice.all_overrides, catalog.tags
+    )
+    claims = _claims_of(target, choice) if choice.target else dict(stated)
     claimed = with_claims(detected, claims)
+    # A target's versions are what the machine should have, and no sign that it has them.
+    claims["packages"] = stated.get("packages")
     if detected.platform in (None, CPU):
-        return claimed, False
+        return with_claims(detected, _given(claims)), False
+    claims["driver"] = stated.get("driver")
     for fact in FACTS.values():
         if claim := fact.contradiction(detected, claimed):
             raise SkipctlError(
@@ -48,7 +57,27 @@ def verifying_machine(
             )
     if detected.is_platform(claimed.lineage[0]):  # detection knows at least as much
         claims.pop("platform", None)
-    return with_claims(detected, claims).with_fact("driver", detected.driver), True
+    return with_claims(detected, _given(claims)).with_fact("driver", detected.driver), True
+
+
+def _installed_packages(repository: Path) -> dict[str, str]:
+    """The project under test is left out: its commit says more, and its version may follow that."""
+    own = f'"{repository.resolve().as_uri()}"'
+    versions: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        try:
+            fields = distribution.metadata.json
+            origin = distribution.read_text("direct_url.json") or ""
+        except (OSError, ValueError, TypeError, AttributeError):  # a half-removed package
+            continue
+        name, version = fields.get("name"), fields.get("version")
+        if name and version and own not in origin:
+            versions.setdefault(canonical_name(str(name)), str(version))
+    return dict(sorted(versions.items()))
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
 
 
 def _pinned_device(
@@ -70,4 +99,4 @@ def _claims_of(target: Machine, choice: MachineChoice) -> dict[str, Any]:
     """A target claims only what an option could. The other facts are always detected."""
     values = {key: target.get(key) for key in FACTS if hasattr(choice.overrides, key)}
     values["platform"] = target.pci_id or target.platform
-    return {key: value for key, value in values.items() if value}
+    return _given(values)

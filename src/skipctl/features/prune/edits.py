@@ -8,6 +8,7 @@ from typing import Any
 
 from skipctl.features.prune.evidence_set import EvidenceFile
 from skipctl.features.prune.rule_evidence import TargetEvidence
+from skipctl.results.evidence import REACHES, Result
 
 
 @dataclass
@@ -26,16 +27,17 @@ def record(
 ) -> Edit:
     names = sorted(tests)
     # By test within each file: a file can count for several targets, but its runs count once.
-    passes: dict[EvidenceFile, dict[str, int]] = defaultdict(dict)
+    passes: dict[EvidenceFile, dict[str, Result]] = defaultdict(dict)
     for target, name in itertools.product(targets, names):
         for seen in target.results.get(name, ()):
-            passes[seen.source][name] = seen.result.passes
+            passes[seen.source][name] = seen.result
     proofs = [
         {
             "machine": source.machine.describe(),
             "time": source.evidence.time.isoformat(),
             "commit": source.evidence.commit,
-            "passes": sum(by_test.values()),
+            "passes": sum(result.passes for result in by_test.values()),
+            "rehearsed": min((result.rehearsed for result in by_test.values()), key=REACHES.index),
         }
         for source, by_test in passes.items()
     ]

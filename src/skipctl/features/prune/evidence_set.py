@@ -1,20 +1,24 @@
 """Merge evidence files: what is usable, and what each says about each rule."""
 
 import datetime
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.database.loading import Database
+from skipctl.features.prune.code_history import CodeHistory, code_history
+from skipctl.features.prune.same_machine import identity_of
+from skipctl.features.prune.set_aside import Doubt, SetAside, verify_command
 from skipctl.machine.facts import Machine
+from skipctl.machine.platforms import CPU
 from skipctl.model.nodeid import Arguments, NodeId
 from skipctl.results.evidence import Coverage, Evidence, Result, now, read_evidence
 from skipctl.rules.rules import Rule
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import count
 
-_CLOCK_SKEW = datetime.timedelta(days=1)
+_CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 # Evidence follows a rule by its issue and behaviour hash, so rules can be reordered.
 RuleKey = tuple[str, str]
@@ -26,19 +30,19 @@ def key_of(rule: Rule) -> RuleKey:
 
 @dataclass(eq=False)
 class EvidenceFile:
-    """One usable evidence file."""
+    """One evidence file that is recent enough, or the part of it that stands for one target."""
 
     name: str
     evidence: Evidence
     machine: Machine
+    identity: object
+    """Equal for the runs of one machine with the same options."""
+    is_proof: bool = True
+    """If not, its failures can still block an edit."""
     results: dict[RuleKey, list[Result]] = field(default_factory=lambda: defaultdict(list))
     coverage: dict[RuleKey, list[Coverage]] = field(default_factory=lambda: defaultdict(list))
-
-    @property
-    def identity(self) -> object:
-        """Files from before and after a driver update count as coming from the same machine."""
-        machine, name = self.machine, self.evidence.machine.name
-        return name, machine.lineage, machine.os, machine.tags, frozenset(machine.env.items())
+    whole: "EvidenceFile | None" = None
+    """The file that this is a part of."""
 
 
 def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
@@ -53,49 +57,96 @@ def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
 
 class EvidenceSet:
     def __init__(
-        self, database: Database, evidence: dict[str, Evidence], max_age_days: float
+        self,
+        database: Database,
+        evidence: dict[str, Evidence],
+        max_age_days: float,
+        *,
+        trust_stated: bool = False,
+        history: CodeHistory | None = None,
     ) -> None:
+        self.database = database
+        self.history = history or code_history(database)
         self.sources: list[EvidenceFile] = []
         """The oldest first."""
-        self.set_aside: list[str] = []
+        self._set_aside: dict[object, SetAside] = {}
+        self._trust_stated = trust_stated
         self._base = database.catalog.base
         self._tests: dict[str, NodeId] = {}
-        current = set(map(key_of, database.ruleset.rules))
+        self._selecting: dict[str, list[Rule]] = {}
         for name, entry in sorted(evidence.items(), key=lambda item: item[1].time):
+            machine = entry.machine.as_machine(database.vocabulary.table)
+            source = EvidenceFile(name, entry, machine, identity_of(entry, machine))
             age = now() - entry.time
             if age > datetime.timedelta(days=max_age_days):
-                self.set_aside.append(
-                    f"{name} is {count(age.days, 'day')} old, and the limit is {max_age_days:g}"
-                )
-            elif age < -_CLOCK_SKEW:  # it would outrank every later failure, and never expire
-                self.set_aside.append(f"{name} is dated in the future; check that machine's clock")
-            else:
-                machine = entry.machine.as_machine(database.vocabulary.table)
-                self._add(EvidenceFile(name, entry, machine), current, set(database.documents))
+                reason = f"it is {count(age.days, 'day')} old, and the limit is {max_age_days:g}"
+                self.put_aside(source, Doubt("too-old", reason))
+                continue
+            if doubt := self._doubt(source):
+                self.put_aside(source, doubt)
+                source.is_proof = False
+            self.sources.append(source)
+            for test, data in entry.arguments.items():
+                arguments = Arguments.from_json(data.model_dump())
+                self._tests[test] = NodeId.parse(test, self._base, arguments)
+        current = set(map(key_of, database.ruleset.rules))
+        for source in self.sources:
+            self._sort_by_rule(source, current)
 
-    def _add(self, source: EvidenceFile, current: set[RuleKey], issues: set[str]) -> None:
-        self.sources.append(source)
-        outdated: Counter[str] = Counter()
+    @property
+    def set_aside(self) -> list[SetAside]:
+        """It grows as the evidence is weighed for each target."""
+        for entry in self._set_aside.values():
+            entry.tests = sorted(set(entry.tests))
+        return list(self._set_aside.values())
+
+    def put_aside(
+        self, source: EvidenceFile, doubt: Doubt, issue: str | None = None, test: str | None = None
+    ) -> None:
+        key = source.name, doubt, issue
+        if key not in self._set_aside:
+            command = doubt.command or verify_command(source.name, source.evidence)
+            self._set_aside[key] = SetAside(source.name, doubt.cause, doubt.reason, command, issue)
+        if test:
+            self._set_aside[key].tests.append(test)
+
+    def _doubt(self, source: EvidenceFile) -> Doubt | None:
+        entry, platform = source.evidence, source.machine.platform
+        if entry.time > now() + _CLOCK_SKEW:  # it would outrank every later failure
+            return Doubt("future", "it is dated in the future; check that machine's clock")
+        if entry.gpu_found is False and platform not in (None, CPU) and not self._trust_stated:
+            return Doubt(
+                "no-gpu",
+                f"no GPU was found, though it names the platform {platform}; for a simulator, "
+                "pass --trust-stated",
+            )
+        return self.history.doubt(entry.commit, entry.uncommitted)
+
+    def _sort_by_rule(self, source: EvidenceFile, current: set[RuleKey]) -> None:
+        changed = Doubt("rule-changed", "its rule has changed since")
         for result in source.evidence.results:
-            key = result.issue, result.rule_hash
-            if key in current:
+            keys = {(result.issue, result.rule_hash)}
+            if not keys <= current:
+                if result.issue not in self.database.documents:
+                    continue
+                self.put_aside(source, changed, result.issue, result.test)
+                # It proves nothing now, but a failure still speaks against the new rule's removal.
+                rules = self.rules_selecting(result.test)
+                keys = {key_of(rule) for rule in rules if rule.issue.id == result.issue}
+            for key in keys:
                 source.results[key].append(result)
-            elif result.issue in issues:
-                outdated[result.issue] += 1
         for coverage in source.evidence.coverage:
             source.coverage[coverage.issue, coverage.rule_hash].append(coverage)
-        self.set_aside += [
-            f"{count(number, 'result')} of {source.name}: a rule of {issue} has changed since"
-            for issue, number in outdated.items()
-        ]
-        for name, data in source.evidence.arguments.items():
-            arguments = Arguments.from_json(data.model_dump())
-            self._tests[name] = NodeId.parse(name, self._base, arguments)
 
     def test(self, name: str) -> NodeId:
         if name not in self._tests:
             self._tests[name] = NodeId.parse(name, self._base)
         return self._tests[name]
+
+    def rules_selecting(self, name: str) -> list[Rule]:
+        if name not in self._selecting:
+            self._selecting[name] = self.database.ruleset.select(self.test(name))
+        return self._selecting[name]
 
 
 @dataclass(frozen=True)
@@ -105,18 +156,9 @@ class MachineResult:
 
 
 def newest_results(sources: Sequence[EvidenceFile], key: RuleKey) -> dict[str, list[MachineResult]]:
-    """Return, for each test, each machine's newest result that says anything."""
-    newest: dict[str, dict[object, MachineResult]] = defaultdict(dict)
+    """Return, for each test, the results that stand. `sources` are a target's."""
+    standing = defaultdict(list)
     for source in sources:
-        identity = source.identity
         for result in source.results.get(key, ()):
-            # An unfinished run says nothing, unless it failed: that cancels an older pass.
-            has_failure = any(run.is_failure for run in result.runs)
-            if result.verdict == "gone" or (result.verdict == "not-run" and not has_failure):
-                continue
-            earlier = newest[result.test].get(identity)
-            is_tie = earlier is not None and earlier.source.evidence.time == source.evidence.time
-            # In a tie the failure wins, whatever the order of the files.
-            if not (is_tie and result.verdict == "fixed"):
-                newest[result.test][identity] = MachineResult(source, result)
-    return {test: list(by_machine.values()) for test, by_machine in newest.items()}
+            standing[result.test].append(MachineResult(source.whole or source, result))
+    return dict(standing)

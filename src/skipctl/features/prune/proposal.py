@@ -16,6 +16,7 @@ from skipctl.features.prune.issue_evidence import IssueEvidence
 from skipctl.features.prune.narrowing import Narrowing
 from skipctl.features.prune.reclassify import reclassify
 from skipctl.features.prune.rule_evidence import RuleEvidence, State
+from skipctl.features.prune.set_aside import SetAside
 from skipctl.features.prune.targets import Target
 from skipctl.features.prune.unless_edits import TargetException, exempt_everywhere
 from skipctl.model.links import link_key, parse_ticket
@@ -41,6 +42,7 @@ class Proposal:
     lacking: list[dict[str, Any]] = field(default_factory=list)
     """For each issue, the targets whose evidence does not cover all of it."""
     notes: list[str] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
 
     @property
     def closable(self) -> list[str]:
@@ -53,17 +55,12 @@ class Proposal:
 
 def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> Proposal:
     proposal = Proposal(Changes(database))
-    proposal.notes += [f"set aside: {text}" for text in evidence_set.set_aside]
-    configured = fleet.configured_targets(database.catalog.targets, evidence_set.sources)
-    counted = {source for target in configured for source in target.sources}
-    for source in evidence_set.sources:
-        if configured and source not in counted:
-            name = f"{source.name} ({source.machine.describe()})"
-            proposal.notes.append(f"set aside: {name} satisfies no target in skipctl.yaml")
-    table = database.vocabulary.table
+    configured = fleet.configured_targets(evidence_set)
     for issue in database.issues:
-        targets = configured or fleet.infer_targets(issue.rules, evidence_set.sources, table)
+        targets = configured or fleet.infer_targets(issue.rules, evidence_set)
         _IssuePruner(database, issue, targets, evidence_set, options).add_to(proposal)
+    proposal.set_aside = evidence_set.set_aside
+    proposal.notes[:0] = [f"set aside: {entry}" for entry in proposal.set_aside]
     proposal.changes.result()
     return proposal
 

@@ -5,8 +5,15 @@ from urllib.parse import quote
 
 from skipctl.features.prune.edits import Edit
 from skipctl.features.prune.proposal import Proposal
+from skipctl.results.evidence import REACHES
 from skipctl.support.text import count, markdown, markdown_code
 
+_REHEARSALS = {
+    None: "not rehearsed",
+    "neighbours": "rehearsed with its neighbours",
+    "file": "rehearsed with its file",
+    "suite": "rehearsed with the suite",
+}
 _TESTS_LISTED = 20
 _BODY_CHARACTERS = 60_000  # GitHub takes 65,536
 
@@ -16,6 +23,12 @@ def title(proposal: Proposal) -> str:
     numbers = {"retire": len(proposal.removed), "narrow": edited}
     parts = [f"{verb} {count(number, 'known issue')}" for verb, number in numbers.items() if number]
     return " and ".join(parts).capitalize()
+
+
+def rehearsal(edit: Edit) -> str:
+    """Say how far the least rehearsed of an edit's proofs reached."""
+    reaches = (proof["rehearsed"] for proof in edit.proofs)
+    return _REHEARSALS[min(reaches, key=REACHES.index, default=None)]
 
 
 def _autolink(url: str) -> str:
@@ -57,12 +70,13 @@ def _edit_lines(edit: Edit) -> list[str]:
     if edit.proofs:
         lines += [
             "",
-            "| machine and driver | date | commit | passes |",
-            "| --- | --- | --- | --- |",
+            "| machine and driver | date | commit | passes | rehearsal |",
+            "| --- | --- | --- | --- | --- |",
         ]
         lines += [
             f"| {markdown(p['machine'])} | {p['time'][:10]} | "
-            f"{markdown((p['commit'] or '')[:10])} | {p['passes']:,} |"
+            f"{markdown((p['commit'] or '')[:10])} | {p['passes']:,} | "
+            f"{_REHEARSALS[p['rehearsed']]} |"
             for p in edit.proofs
         ]
     return lines

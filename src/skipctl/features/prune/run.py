@@ -16,6 +16,7 @@ from skipctl.support.writing import check_writable, write_atomically
 class Request(Options):
     evidence: Sequence[Path]
     max_age: float | None
+    trust_stated: bool = False
     apply: bool
     branch: str | None
     body: Path | None
@@ -27,7 +28,9 @@ def prune(database: Database, request: Request) -> tuple[Proposal, Path | None]:
     if body:
         check_writable(body)
     days = database.config.prune.max_age_days if request.max_age is None else request.max_age
-    proposal = propose(database, EvidenceSet(database, read_all(request.evidence), days), request)
+    evidence = read_all(request.evidence)
+    evidence_set = EvidenceSet(database, evidence, days, trust_stated=request.trust_stated)
+    proposal = propose(database, evidence_set, request)
     if proposal.changes:
         title, text = pull_request.title(proposal), pull_request.body(proposal)
         if request.branch:

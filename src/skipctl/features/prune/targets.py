@@ -1,10 +1,12 @@
 """The targets on which a rule has to be proven, and the evidence that counts for each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from skipctl.features.prune.evidence_set import EvidenceFile
+from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, key_of
+from skipctl.features.prune.set_aside import Doubt, verify_command
+from skipctl.features.prune.weighing import Weighing
 from skipctl.machine.facts import FACTS, Machine
 from skipctl.machine.platforms import PlatformTable
 from skipctl.rules.conditions import Condition, holds
@@ -33,21 +35,65 @@ class Target:
             yield from (c for c in combinations(choices) if c and holds(c, self.machine))
 
 
-def assign(targets: Sequence[Target], sources: Sequence[EvidenceFile]) -> None:
+def _possible_targets(targets: Sequence[Target], machine: Machine) -> list[Target]:
     """An `lts` machine's evidence is the `lts` target's, not also that of the one without tags."""
-    for source in sources:
-        # Evidence that leaves a declared fact unknown proves nothing about the target.
-        satisfied = [target for target in targets if source.machine.satisfies(target.machine)]
-        for target in satisfied:
-            if not any(target.tags_and_env < other.tags_and_env for other in satisfied):
-                target.sources.append(source)
+    possible = [target for target in targets if machine.satisfies(target.machine) is not False]
+    satisfied = [target for target in possible if machine.satisfies(target.machine)]
+    return [t for t in possible if not any(t.tags_and_env < s.tags_and_env for s in satisfied)]
 
 
-def configured_targets(
-    machines: Mapping[str, Machine], sources: Sequence[EvidenceFile]
-) -> list[Target]:
-    targets = [Target(name, machine) for name, machine in machines.items()]
-    assign(targets, sources)
+def _is_narrower(one: Target, other: Target) -> bool:
+    return bool(one.machine.satisfies(other.machine)) and not other.machine.satisfies(one.machine)
+
+
+def _identify(targets: Sequence[Target], source: EvidenceFile) -> tuple[list[Target], Doubt | None]:
+    """Return the targets that a run may be of, and why it is not surely of one."""
+    machine, evidence = source.machine, source.evidence
+    possible = _possible_targets(targets, machine)
+    if stated := [target for target in possible if target.name == evidence.target]:
+        possible = stated
+    satisfied = [target for target in possible if machine.satisfies(target.machine)]
+    possible = [t for t in possible if not any(_is_narrower(s, t) for s in satisfied)]
+    names = " or ".join(target.name for target in possible)
+    if not possible:
+        reason = f"{machine.describe()} satisfies no target in skipctl.yaml"
+        command = verify_command(source.name, evidence, target=evidence.target or "TARGET")
+        return [], Doubt(
+            "no-target", f"{reason}; add one for it, or use a target's machine", command
+        )
+    if meant := [t for t in targets if t.name == evidence.target and t not in possible]:
+        reason = f"it was made for {evidence.target}, but its machine is that of {names}"
+        command = verify_command(source.name, evidence, target=possible[0].name)
+        return [*possible, *meant], Doubt("several-targets", reason, command)
+    if unsure := [target for target in possible if target not in satisfied]:
+        wanted = unsure[0].machine
+        facts = [key for key, fact in FACTS.items() if fact.satisfies(machine, wanted) is None]
+        reason = f"{unsure[0].name} depends on {' and '.join(facts)}, which that run does not know"
+        options = ["--driver", "VERSION"] if "driver" in facts else []
+        target = possible[0].name if len(possible) == 1 else "TARGET"
+        command = verify_command(source.name, evidence, *options, target=target)
+        return possible, Doubt("unknown-fact", reason, command)
+    if len(possible) > 1:
+        command = verify_command(source.name, evidence, target="TARGET")
+        return possible, Doubt("several-targets", f"its machine may be {names}", command)
+    return possible, None
+
+
+def configured_targets(evidence_set: EvidenceSet) -> list[Target]:
+    database = evidence_set.database
+    targets = [Target(name, machine) for name, machine in database.catalog.targets.items()]
+    sure = set()
+    for source in evidence_set.sources if targets else ():
+        possible, doubt = _identify(targets, source)
+        for target in possible:
+            target.sources.append(source)
+        if doubt:
+            evidence_set.put_aside(source, doubt)
+        else:
+            sure.add(source)
+    keys = dict.fromkeys(map(key_of, database.ruleset.rules))
+    for target in targets:
+        target.sources = Weighing(evidence_set, target.machine).parts(target.sources, sure, keys)
     return targets
 
 
@@ -59,10 +105,9 @@ def names_its_platforms(rule: Rule, table: PlatformTable) -> bool:
     )
 
 
-def infer_targets(
-    rules: Sequence[Rule], sources: Sequence[EvidenceFile], table: PlatformTable
-) -> list[Target]:
+def infer_targets(rules: Sequence[Rule], evidence_set: EvidenceSet) -> list[Target]:
     """With no configured targets: the platforms that the rules name, and the machines seen."""
+    sources, table = evidence_set.sources, evidence_set.database.vocabulary.table
     named = [
         identity_part(cell)
         for rule in rules
@@ -81,7 +126,16 @@ def infer_targets(
     for source in sources:
         if not any(holds(cell, source.machine) for cell in named):
             machines.append(_as_target(source.machine, source.machine.platform_word))
-    return configured_targets({machine.describe(): machine for machine in machines}, sources)
+    by_name = {machine.describe(): machine for machine in machines}
+    targets = [Target(name, machine) for name, machine in by_name.items()]
+    for source in sources:
+        for target in _possible_targets(targets, source.machine):
+            target.sources.append(source)
+    keys = dict.fromkeys(map(key_of, rules))
+    for target in targets:
+        sure = {source for source in target.sources if source.machine.satisfies(target.machine)}
+        target.sources = Weighing(evidence_set, target.machine).parts(target.sources, sure, keys)
+    return targets
 
 
 def _as_target(machine: Machine, platform: str | None) -> Machine:

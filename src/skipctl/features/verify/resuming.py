@@ -9,12 +9,17 @@ from skipctl.results.evidence import Coverage, Evidence, Result, read_evidence
 from skipctl.rules.rules import Rule
 from skipctl.support.errors import SkipctlError
 
+_PACKAGES_NAMED = 5
+
 
 def differences(ours: Evidence, earlier: Evidence, *keys: str) -> list[str]:
     """Name the facts of the machine, and those of `keys`, in which two runs differ."""
-    machine = ours.machine.model_dump(exclude={"sources", "name"})
+    machine = ours.machine.model_dump(exclude={"sources", "name", "packages"})
     theirs = earlier.machine.model_dump()
     changed = [key for key in machine if machine[key] != theirs[key]]
+    if packages := ours.differing_packages(earlier):
+        changes = ", ".join(packages[:_PACKAGES_NAMED])
+        changed.append(f"packages ({changes}{', ...' if packages[_PACKAGES_NAMED:] else ''})")
     for key in keys:
         # The first release did not record all of them.
         if key in earlier.model_fields_set and getattr(earlier, key) != getattr(ours, key):
@@ -24,7 +29,10 @@ def differences(ours: Evidence, earlier: Evidence, *keys: str) -> list[str]:
 
 def read_resumable(path: Path, header: Evidence) -> Evidence:
     earlier = read_evidence(path)
-    changes = differences(header, earlier, "shard", "commit", "target", "pytest_arguments")
+    keys = ("shard", "commit", "target", "gpu_found", "pytest_arguments")
+    changes = differences(header, earlier, *keys)
+    if earlier.uncommitted != header.uncommitted:
+        changes.append("uncommitted changes")
     if earlier.machine.name != header.machine.name:
         changes.append("machine name")
     if changes:

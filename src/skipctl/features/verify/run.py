@@ -101,7 +101,9 @@ class Verification:
         self.header = Evidence(
             time=now(),
             commit=current_commit(database.folder),
+            uncommitted=identity.uncommitted_changes(database.folder),
             machine=MachineFacts(name=request.machine_name, **machine.to_json()),
+            gpu_found=has_gpu,
             target=request.choice.target,
             pytest_arguments=Redactor().arguments(request.pytest_arguments),
             flaky_repeat=explicit,
@@ -115,7 +117,9 @@ class Verification:
         if not path.exists():
             return ["that file does not exist"]
         earlier = read_evidence(path)
-        changes = differences(self.header, earlier, "shard")
+        changes = differences(self.header, earlier, "shard", "target", "gpu_found")
+        if earlier.uncommitted and earlier.uncommitted != self.header.uncommitted:
+            changes.append("that run had uncommitted changes")
         if earlier.rules_hash != self.header.rules_hash:
             changes.append("rules")
         if earlier.stopped:

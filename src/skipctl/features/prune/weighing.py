@@ -1,0 +1,282 @@
+"""Which results stand for one target: passes that are proof, and failures that none replaces."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, RuleKey, key_of
+from skipctl.features.prune.same_machine import difference, is_same_setup
+from skipctl.features.prune.set_aside import Doubt, verify_command
+from skipctl.machine.facts import Machine
+from skipctl.model.flakiness import passes_needed
+from skipctl.results.evidence import REACHES, Coverage, Result
+from skipctl.rules.conditions import holds
+from skipctl.rules.matcher import Matcher
+from skipctl.rules.rules import Rule
+from skipctl.rules.ruleset import RuleSet
+
+
+@dataclass(eq=False)
+class _Seen:
+    source: EvidenceFile
+    result: Result
+    counts: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.result.verdict == "fixed"
+
+    def as_obstacle(self) -> "_Seen":
+        """Return a result that stands in the way of every edit, and supports none."""
+        return replace(self, result=self.result.model_copy(update={"verdict": "not-run"}))
+
+
+def _says_anything(result: Result) -> bool:
+    """An unfinished run says nothing, unless it failed: that cancels an older pass."""
+    if result.verdict == "not-run":
+        return any(run.is_failure for run in result.runs)
+    return result.verdict != "gone"
+
+
+class Weighing:
+    def __init__(self, evidence_set: EvidenceSet, machine: Machine) -> None:
+        self._set = evidence_set
+        self._machine = machine
+        self._on_target = Matcher([], machine)
+        self._matcher = cache(lambda source: Matcher([], source.machine))
+        self._difference = cache(self._find_difference)
+        self._is_same_setup = cache(lambda a, b: is_same_setup(a.evidence, b.evidence))
+        self._unsure = cache(self._find_unsure)
+
+    def parts(
+        self,
+        sources: Sequence[EvidenceFile],
+        sure: Collection[EvidenceFile],
+        keys: Collection[RuleKey],
+    ) -> list[EvidenceFile]:
+        """Return what stands of each file that may be the target's. Those in `sure` are."""
+        parts = {
+            source: replace(source, results=defaultdict(list), coverage={}, whole=source)
+            for source in sources
+        }
+        for key in keys:
+            by_test = defaultdict(list)
+            for source, part in parts.items():
+                counts = source.is_proof and source in sure
+                # Rules that share a key each have a result for a test that both select.
+                seen = {}
+                for result in filter(_says_anything, source.results.get(key, ())):
+                    seen[result.test, result.verdict, result.rule_hash] = result
+                for result in seen.values():
+                    is_current = result.rule_hash == key[1]
+                    by_test[result.test].append(_Seen(source, result, counts and is_current))
+                if key in source.coverage:
+                    part.coverage[key] = self._coverage(source, key, counts=counts)
+            for test, history in by_test.items():
+                for entry in self._standing(key, test, history):
+                    parts[entry.source].results[key].append(entry.result)
+        return list(parts.values())
+
+    def _coverage(self, source: EvidenceFile, key: RuleKey, *, counts: bool) -> list[Coverage]:
+        """A run that is no proof can show that a test exists, but not that no other does."""
+        results, entries = source.results.get(key, ()), source.coverage[key]
+        if counts:
+            gone = (result.test for result in results if result.verdict == "gone")
+            back = {text for text in gone if self._was_listed_since(source, key, text)}
+            if not back:
+                return entries
+            return [
+                e.model_copy(update={"incomplete": [*e.incomplete, *back & set(e.selectors)]})
+                for e in entries
+            ]
+        passed = {result.test for result in results if result.verdict == "fixed"}
+        return [
+            entry.model_copy(
+                update={
+                    "incomplete": entry.selectors,
+                    "selected": [test for test in entry.selected if test not in passed],
+                }
+            )
+            for entry in entries
+        ]
+
+    def _was_listed_since(self, source: EvidenceFile, key: RuleKey, selector: str) -> bool:
+        test = self._set.test(selector)
+
+        def lists(version: RuleSet) -> bool:
+            return any(hit.selector == selector for hit in version.candidates(test))
+
+        return self._set.history.was_hidden_since(source.evidence.commit, key[0], lists)
+
+    def _standing(self, key: RuleKey, test: str, history: list[_Seen]) -> list[_Seen]:
+        """`history` is the oldest first."""
+        rules = [
+            rule
+            for rule in self._set.rules_selecting(test)
+            if key_of(rule) == key and self._on_target.applies(rule, self._set.test(test))
+        ]
+        if rules:
+            self._check_passes(key, test, rules, history)
+        standing: list[_Seen] = []
+        for entry in reversed(history):
+            if not any(self._replaces(newer, entry) for newer in standing if newer.counts):
+                standing.append(entry)
+        standing.reverse()
+        proof = [entry for entry in standing if entry.counts]
+        failures = [entry for entry in standing if not entry.passed]
+        if not proof:
+            return []
+        if not failures:
+            return self._with_enough_passes(rules, proof, history)
+        for entry in proof:
+            if entry.passed and rules:
+                self._explain_block(entry, failures[-1])
+        # A test that has also passed would turn a strict xfail red.
+        obstacles = [entry for entry in standing if not entry.counts]
+        obstacles += [e for e in history if e.passed and self._contradicts(e, failures)][:1]
+        return [*proof, *(entry.as_obstacle() for entry in obstacles)]
+
+    def _check_passes(
+        self, key: RuleKey, test: str, rules: list[Rule], history: list[_Seen]
+    ) -> None:
+        """Stop counting the passes that are not about these rules."""
+        proven: set[Rule] = set()
+        passes = [entry for entry in history if entry.counts and entry.passed]
+        for entry in passes:
+            doubts = {rule: self._rule_doubt(entry.source, rule, test) for rule in rules}
+            applied = [rule for rule in rules if not doubts[rule]]
+            doubt = self._commit_doubt(entry.source, key, test) if applied else doubts[rules[0]]
+            if doubt:
+                self._drop(entry, doubt)
+            else:
+                proven.update(applied)
+        # Results are kept by key, so a pass would also count for a twin with another `when`.
+        for rule in (rule for rule in rules if rule not in proven):
+            for entry in passes:
+                if entry.counts and (doubt := self._rule_doubt(entry.source, rule, test)):
+                    self._drop(entry, doubt)
+
+    def _drop(self, entry: _Seen, doubt: Doubt) -> None:
+        entry.counts = False
+        self._set.put_aside(entry.source, doubt, entry.result.issue, entry.result.test)
+
+    def _find_unsure(self, source: EvidenceFile, rule: Rule) -> tuple[bool, RuleSet]:
+        """Return whether the whole rule is in doubt there, and the exceptions that are."""
+        unsure = [c for c in rule.unless if holds(c, source.machine) is None]
+        is_whole = rule.when_holds(source.machine) is None or any("tests" not in c for c in unsure)
+        tests = [text for condition in unsure for text in condition.get("tests", ())]
+        return is_whole, RuleSet.of_rules([replace(rule, tests=tests)] if tests else [])
+
+    def _rule_doubt(self, source: EvidenceFile, rule: Rule, name: str) -> Doubt | None:
+        matcher, test = self._matcher(source), self._set.test(name)
+        if not matcher.applies(rule, test):
+            reason = (
+                f"a rule for it does not apply on {source.machine.describe()}, so it needs a run "
+                "on a machine where that rule does"
+            )
+            return Doubt("rule-did-not-apply", reason)
+        is_whole, exceptions = self._unsure(source, rule)
+        if is_whole or exceptions.hits(test):
+            facts = " and ".join(matcher.unknown_facts(rule))
+            reason = f"the rule depends on {facts}, which that run does not know"
+            options = ["--driver", "VERSION"] if "driver" in facts else []
+            command = verify_command(source.name, source.evidence, *options)
+            return Doubt("unknown-fact", reason, command)
+        return None
+
+    def _commit_doubt(self, source: EvidenceFile, key: RuleKey, name: str) -> Doubt | None:
+        matcher, test = self._matcher(source), self._set.test(name)
+        commit = source.evidence.commit
+
+        def hides(version: RuleSet) -> bool:
+            return any(key_of(r) == key and matcher.applies(r, test) for r in version.select(test))
+
+        if commit and self._set.history.was_hidden_since(commit, key[0], hides):
+            reason = f"it was put under the rule after that run's commit, {commit[:10]}"
+            return Doubt("before-the-rule", reason)
+        return None
+
+    def _find_difference(self, newer: EvidenceFile, older: EvidenceFile) -> str | None:
+        """Say why one run cannot replace another, times aside."""
+        if self._set.history.lacks(newer.evidence.commit, older.evidence.commit):
+            return "a later commit"
+        return difference(newer.evidence, older.evidence, self._machine.packages)
+
+    def _obstacle(self, newer: _Seen, older: _Seen) -> str | None:
+        if found := self._difference(newer.source, older.source):
+            return found
+        if newer.passed and not older.passed:
+            # In a tie the failure wins, whatever the order of the files.
+            if newer.source.evidence.time <= older.source.evidence.time:
+                return "a later time"
+            if REACHES.index(newer.result.rehearsed) < REACHES.index(older.result.rehearsed):
+                return "a wider rehearsal"
+        return None
+
+    def _replaces(self, newer: _Seen, older: _Seen) -> bool:
+        return self._obstacle(newer, older) is None
+
+    def _explain_block(self, passed: _Seen, failed: _Seen) -> None:
+        source = failed.source
+        reason = (
+            f"it failed in {source.name}, with {self._obstacle(passed, failed) or 'a later time'}; "
+            "verify again on that machine, or delete that file if the machine is gone. With "
+            "--machine-name, a machine's newer runs replace its older ones across updates"
+        )
+        doubt = Doubt("failure-stands", reason, verify_command(source.name, source.evidence))
+        self._set.put_aside(passed.source, doubt, passed.result.issue, passed.result.test)
+
+    def _contradicts(self, passed: _Seen, failures: Sequence[_Seen]) -> bool:
+        """Whether the test also failed with the same code on the same machine."""
+        return any(
+            self._is_same_setup(passed.source, failed.source)
+            and not self._difference(passed.source, failed.source)
+            for failed in failures
+        )
+
+    def _with_enough_passes(
+        self, rules: list[Rule], proof: list[_Seen], history: list[_Seen]
+    ) -> list[_Seen]:
+        is_flaky_rule = any(rule.is_flaky_or_intermittent for rule in rules)
+        kept = []
+        for entry in proof:
+            evidence = entry.source.evidence
+            own = [e for e in history if not self._difference(entry.source, e.source)]
+            failures = [e for e in own if not e.passed]
+            flakes = [e for e in failures if e.result.verdict == "flaky"]
+            has_flaked = flakes or any(self._contradicts(e, failures) for e in own if e.passed)
+            if not rules or not (
+                has_flaked or (is_flaky_rule and not evidence.is_from_first_release)
+            ):
+                kept.append(entry)
+                continue
+            configured = self._set.database.config.verify_settings().flaky_repeat
+            needed = evidence.flaky_repeat or configured or passes_needed()
+            passes = _passes_in_a_row(own)
+            if passes >= needed:
+                kept.append(entry)
+                continue
+            cause = "it was seen both passing and failing" if has_flaked else "its rule is flaky"
+            reason = f"{cause}, so it needs {needed} passes in a row, and has {passes}"
+            options = (entry.result.issue, "--repeat", str(needed))
+            # Another file, as this one has the results of other issues too.
+            output = f"{entry.source.name.removesuffix('.json')}-repeats.json"
+            self._drop(
+                entry, Doubt("too-few-passes", reason, verify_command(output, evidence, *options))
+            )
+            if has_flaked:
+                kept += [entry.as_obstacle(), *(e for e in flakes[-1:] if e.counts)]
+        return kept
+
+
+def _passes_in_a_row(history: Sequence[_Seen]) -> int:
+    """A run counts once, however many copies of its file there are."""
+    by_time: dict[object, int] = {}
+    for entry in history:
+        time = entry.source.evidence.time
+        if not entry.passed:
+            by_time.clear()
+        elif entry.counts:
+            by_time[time] = max(by_time.get(time, 0), entry.result.passes)
+    return sum(by_time.values())
