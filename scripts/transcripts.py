@@ -17,7 +17,13 @@ EXAMPLE = Path(__file__).parents[1] / "examples/guide"
 _STEP = re.compile(
     r"^<!-- setup: (?P<setup>[^\n]*) -->$|^```console\n(?P<block>.*?)^```$", re.M | re.S
 )
-_INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+_INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE")
+# prune takes no proof from a run that found no GPU, so a probe reports one.
+_PROBE = {
+    "example_gpu.py": "from skipctl import Gpu\ndef probe(): return [Gpu('xpu', platform='bmg')]\n",
+    "example_gpu-1.dist-info/METADATA": "Name: example-gpu\nVersion: 1\n",
+    "example_gpu-1.dist-info/entry_points.txt": "[skipctl.probes]\nexample = example_gpu:probe\n",
+}
 
 
 def environment(scratch):
@@ -25,6 +31,9 @@ def environment(scratch):
     return {
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": os.pathsep.join(
+            filter(None, [str(scratch / "site"), os.getenv("PYTHONPATH")])
+        ),
         "COLUMNS": "100",
         "TZ": "UTC",
         "PYTHONUTF8": "1",
@@ -75,6 +84,11 @@ def with_real_output(text, page):
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch).resolve() / "project"
         shutil.copytree(EXAMPLE, project, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+
+        for name, content in _PROBE.items():
+            path = project.parent / "site" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)
 
         def output_of(command):
             status, output = run(command, project)

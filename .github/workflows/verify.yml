@@ -83,6 +83,8 @@ jobs:
       BRANCH: skipctl/retire
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # prune checks the commit of each evidence file
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"

@@ -166,11 +166,11 @@ def test_a_selector_that_is_fixed_on_one_target_replaces_the_exceptions_for_its_
 
 
 def test_an_unproven_target_that_an_exception_would_reach_gets_a_rule_of_its_own():
-    rule = skip([A, B], when={"os": "linux", "driver": "<1.6.34666"})
+    rule = skip([A, B], when={"os": "linux", "fp64": True})
     _, [first, kept] = prune(rule, bmg={A: FIXED, B: FAILING}, lts=None)
     assert first == {**rule, "unless": {**TARGETS["bmg"], "tests": [A]}}
     assert kept["tests"] == [A]
-    assert kept["when"].keys() == {"platform", "os", "tags", "driver"}
+    assert kept["when"].keys() == {"platform", "os", "tags", "fp64"}
 
 
 def test_a_target_that_is_proven_too_needs_no_rule_of_its_own():

@@ -4,6 +4,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
+from tests.support.fleet import plug_in
 from tests.support.project import REPOSITORY
 
 LINK = "https://github.com/example/toy/issues/7"
@@ -25,6 +26,7 @@ def fixed(project):
 
 def verify_on(project, *platforms):
     for name in platforms:
+        plug_in(project, name)
         project.skipctl(
             "verify", "--platform", name, "--driver", "1.6.34666+3", "-o", f"{name}.json"
         )
@@ -60,9 +62,7 @@ def test_a_branch_takes_the_edits_and_nothing_else(fixed):
         == "D\tskiplists/a.yaml\nM\tskiplists/b.yaml"
     )
     body = fixed.read("../body.md")
-    assert all(
-        text in body for text in (LINK, "test_a.py::test_g", "bmg, ", "1.6.34666+3", "| 2 |")
-    )
+    assert all(text in body for text in (LINK, "test_a.py::test_g", "bmg ", "1.6.34666+3", "| 2 |"))
     assert "exists" in fixed.skipctl(*arguments, "retire", status=2).stderr
     fixed.write("skiplists/b.yaml", fixed.read("skiplists/b.yaml") + "\n# a thought")
     assert "uncommitted" in fixed.skipctl(*arguments, "other", status=2).stderr
@@ -114,6 +114,7 @@ def test_the_reusable_workflows_commands(fixed, tmp_path):
         PATH=path, RUNNER_TEMP=str(tmp_path), BRANCH="skipctl/retire", GITHUB_REF_NAME="main"
     )
     for target in ("dg2", "bmg"):
+        plug_in(fixed, target)
         for shard in "12":
             variables = {"TARGET": target, "SHARD": shard, "SHARDS": "[1, 2]", "BUDGET": "5h"}
             fixed.run("bash", "-ec", scripts["Verify"], env=variables)

@@ -100,8 +100,10 @@ def test_evidence_of_a_tagged_target_does_not_prove_the_plain_one():
     assert hidden(pruned(db, evidence(db, bmg(tags=["lts"]), {A: FIXED})), BMG) == [A]
 
 
-@pytest.mark.parametrize(("days_old", "counts"), [(29.9, True), (30.1, False), (-0.5, True)])
-def test_evidence_counts_until_its_age_limit_and_despite_a_fast_clock(days_old, counts):
+@pytest.mark.parametrize(
+    ("days_old", "counts"), [(29.9, True), (30.1, False), (-0.001, True), (-0.01, False)]
+)
+def test_evidence_counts_until_its_age_limit_and_despite_a_minute_of_clock_skew(days_old, counts):
     db = skipping(targets={"bmg": TWO["bmg"]})
     assert bool(proposal(db, evidence(db, BMG, {A: FIXED}, days_old=days_old)).removed) is counts
 

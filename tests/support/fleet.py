@@ -66,3 +66,10 @@ def proposal(db, *entries, history=None, trust_stated=False, **options):
 
 def pruned(db, *entries, **options):
     return proposal(db, *entries, **options).changes.result()
+
+
+def plug_in(project, platform):
+    """From now on, detection finds this GPU."""
+    pci_id = {"bmg": "E20B", "dg2": "56A0"}[platform]
+    project.write("../sysroot/sys/class/drm/renderD128/device/uevent", f"PCI_ID=8086:{pci_id}\n")
+    project.write("../sysroot/dev/dri/renderD128", "")

@@ -1,13 +1,15 @@
 """Whether two runs were made on one machine, so that the newer one can replace the older."""
 
+import json
 import re
 from collections.abc import Collection
 
 from skipctl.machine import drivers
-from skipctl.machine.facts import Machine
+from skipctl.machine.facts import FACTS, Machine
 from skipctl.results.evidence import Evidence
 from skipctl.runners.context import without_selection
 
+_HOST_FACTS = [key for key, fact in FACTS.items() if fact.role == "identity" and not fact.needs_gpu]
 _PACKAGES_NAMED = 3
 _OUTPUT_OPTION = re.compile(r"-[qvsx]+|-r\w+|--(quiet|verbose|(tb|color|durations|junit-?xml)=.*)")
 
@@ -22,8 +24,8 @@ def identity_of(evidence: Evidence, machine: Machine) -> object:
     """It outlasts a driver update, and on a named machine a package update too."""
     name = evidence.machine.name
     packages = frozenset(() if name else (p for p in machine.packages.items() if p[1]))
-    env = frozenset(machine.env.items())
-    return name, machine.lineage, machine.os, machine.tags, env, packages, options_of(evidence)
+    host = json.dumps([getattr(evidence.machine, key) for key in _HOST_FACTS], sort_keys=True)
+    return name, machine.lineage, host, packages, options_of(evidence)
 
 
 def difference(newer: Evidence, older: Evidence, named_packages: Collection[str]) -> str | None:
@@ -31,8 +33,8 @@ def difference(newer: Evidence, older: Evidence, named_packages: Collection[str]
     ours, theirs = newer.machine, older.machine
     if ours.name != theirs.name:
         return "another --machine-name"
-    if (ours.os, set(ours.tags), ours.env) != (theirs.os, set(theirs.tags), theirs.env):
-        return "another system, tag or variable"
+    if facts := [key for key in _HOST_FACTS if getattr(ours, key) != getattr(theirs, key)]:
+        return f"another value of {facts[0]}"
     is_other_gpu = (ours.platform, ours.pci_id) != (theirs.platform, theirs.pci_id)
     if is_other_gpu and False not in (newer.gpu_found, older.gpu_found):
         return "another GPU"
