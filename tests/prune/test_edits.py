@@ -146,7 +146,7 @@ def test_which_evidence_wins():
         db, night(db, "bmg", days_old=2, name="one"), night(db, "bmg", A16, name="two")
     )
     assert not disputed.changes
-    assert "disagree" in disputed.notes[0]
+    assert any("disagree" in note for note in disputed.notes)
     assert "40 days old" in proposal(db, night(db, "bmg", A16, days_old=40)).notes[0]
     assert (
         "satisfies no target" in proposal(db, evidence(db, machine("pvc"), {A16: "fixed"})).notes[0]
