@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from skipctl.database.choice import MachineChoice
 from skipctl.database.loading import load_database
 from skipctl.features.verify.identity import uncommitted_changes
+from skipctl.features.verify.run import Request, Verification
+from skipctl.machine.resolve import Overrides
 from tests.support.fleet import evidence, plug_in
 from tests.support.memory import machine
 
@@ -148,3 +151,30 @@ def test_what_verify_records_and_resumes(repository):
     plug_in(repository, "bmg")  # its driver cannot be read, and the target's word is no proof
     repository.skipctl(*command)
     assert outcome(repository) == (False, ["unknown-fact"])
+
+
+def test_if_changed_follows_packages_but_not_the_project_itself(repository, monkeypatch, tmp_path):
+    def install(name, version, origin=None):
+        repository.write(f"../site/{name}.dist-info/METADATA", f"Name: {name}\nVersion: {version}")
+        if origin:
+            repository.write(
+                f"../site/{name}.dist-info/direct_url.json", json.dumps({"url": origin})
+            )
+
+    def changes():
+        request = Request(MachineChoice(Overrides("cpu")))
+        verification = Verification(load_database(repository.db), request)
+        found = verification.changes_since(tmp_path / "last.json")
+        verification.header.write(tmp_path / "last.json")
+        return found
+
+    install("ours", "1.dev1", repository.root.as_uri())
+    install("theirs", "1")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr("skipctl.runners.machine.detect_device", lambda *_: machine("cpu"))
+    assert changes()
+    install("ours", "1.dev2", repository.root.as_uri())
+    repository.commit()
+    assert changes() == []
+    install("theirs", "2")
+    assert changes() == ["packages (theirs)"]

@@ -28,6 +28,18 @@ def test_the_evidence(stored):
     ]
 
 
+def test_the_evidence_with_a_rehearsal(stored):
+    arguments = ("prune", "evidence-rehearsed.json", "--max-age", "99999")
+    [entry] = stored.json(*arguments)["set_aside"]
+    assert entry.keys() >= {"file", "cause", "reason", "command", "issue", "tests"}
+    assert entry["cause"] == "no-gpu"
+    assert entry["command"] == (
+        "skipctl verify --target bmg --machine-name rack-1 -o evidence-rehearsed.json -- -W error"
+    )
+    edits = stored.json(*arguments, "--trust-stated")["edits"]
+    assert [edit["proofs"][0]["rehearsed"] for edit in edits] == ["file", "file"]
+
+
 def test_the_tracker_state(stored):
     assert [issue["id"] for issue in stored.json("list", "--state", "closed")["issues"]] == [
         "everything"

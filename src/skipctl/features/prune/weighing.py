@@ -43,6 +43,7 @@ class Weighing:
     def __init__(self, evidence_set: EvidenceSet, machine: Machine) -> None:
         self._set = evidence_set
         self._machine = machine
+        self._flaky_repeat = evidence_set.database.config.verify_settings().flaky_repeat
         self._on_target = Matcher([], machine)
         self._matcher = cache(lambda source: Matcher([], source.machine))
         self._difference = cache(self._find_difference)
@@ -118,6 +119,10 @@ class Weighing:
         ]
         if rules:
             self._check_passes(key, test, rules, history)
+        is_flaky_rule = any(rule.is_flaky_or_intermittent for rule in rules)
+        if not is_flaky_rule and all(entry.passed for entry in history):
+            # The usual case needs no comparison of each run with every other.
+            return list({e.source.identity: e for e in history if e.counts}.values())
         standing: list[_Seen] = []
         for entry in reversed(history):
             if not any(self._replaces(newer, entry) for newer in standing if newer.counts):
@@ -128,7 +133,9 @@ class Weighing:
         if not proof:
             return []
         if not failures:
-            return self._with_enough_passes(rules, proof, history)
+            if not rules:  # it is not hidden here, so nothing depends on the number
+                return proof
+            return self._with_enough_passes(proof, history, is_flaky_rule=is_flaky_rule)
         for entry in proof:
             if entry.passed and rules:
                 self._explain_block(entry, failures[-1])
@@ -236,9 +243,8 @@ class Weighing:
         )
 
     def _with_enough_passes(
-        self, rules: list[Rule], proof: list[_Seen], history: list[_Seen]
+        self, proof: list[_Seen], history: list[_Seen], *, is_flaky_rule: bool
     ) -> list[_Seen]:
-        is_flaky_rule = any(rule.is_flaky_or_intermittent for rule in rules)
         kept = []
         for entry in proof:
             evidence = entry.source.evidence
@@ -246,13 +252,10 @@ class Weighing:
             failures = [e for e in own if not e.passed]
             flakes = [e for e in failures if e.result.verdict == "flaky"]
             has_flaked = flakes or any(self._contradicts(e, failures) for e in own if e.passed)
-            if not rules or not (
-                has_flaked or (is_flaky_rule and not evidence.is_from_first_release)
-            ):
+            if not has_flaked and (not is_flaky_rule or evidence.is_from_first_release):
                 kept.append(entry)
                 continue
-            configured = self._set.database.config.verify_settings().flaky_repeat
-            needed = evidence.flaky_repeat or configured or passes_needed()
+            needed = evidence.flaky_repeat or self._flaky_repeat or passes_needed()
             passes = _passes_in_a_row(own)
             if passes >= needed:
                 kept.append(entry)
