@@ -105,6 +105,8 @@ class Coverage(BaseModel):
     selected: list[str] = []
     incomplete: list[str] = []
     """Selectors that may also select tests in files that the run did not see."""
+    namesakes: dict[str, list[str]] = {}
+    """For a file with selected tests, the unseen files that its path matches as a selector."""
 
 
 _FACT_FIELDS: dict[str, Any] = {key: (fact.stored_type, fact.unset) for key, fact in FACTS.items()}

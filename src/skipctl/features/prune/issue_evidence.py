@@ -26,10 +26,13 @@ class Listing:
         self.selected: set[str] = set()
         self.incomplete: set[str] = set()
         self.selected_by_complete_rules: set[str] = set()
+        self.namesakes: dict[str, set[str]] = defaultdict(set)
         self._complete: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
         for entry in entries:
             self.selected.update(entry.selected)
             self.incomplete.update(entry.incomplete)
+            for file, others in entry.namesakes.items():
+                self.namesakes[file].update(others)
             if not entry.incomplete:
                 self.selected_by_complete_rules.update(entry.selected)
             filters = entry.filters.model_dump(exclude_defaults=True)
@@ -63,6 +66,18 @@ class TargetRuns:
                 series[source.identity, arguments].append(Listing(entries))
         self.listings = list(series.values())
         """For each machine and set of pytest arguments, the newest first."""
+
+    @cached_property
+    def partly_seen(self) -> set[str]:
+        return {text for own in self.listings for listing in own for text in listing.incomplete}
+
+    @cached_property
+    def with_unseen_namesakes(self) -> set[str]:
+        """The files whose path, as a selector, also matches a file that no run has seen."""
+        listings = [listing for own in self.listings for listing in own]
+        seen = {name.partition("::")[0] for name in self.results if "::" in name}
+        namesakes = (item for listing in listings for item in listing.namesakes.items())
+        return {file for file, others in namesakes if not others <= seen}
 
 
 class Siblings:

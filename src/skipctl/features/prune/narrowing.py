@@ -99,7 +99,7 @@ class Narrowing:
         return None
 
     def _can_lose(self, target: TargetEvidence, lost: set[str]) -> bool:
-        if all(map(target.is_exempt, lost)):
+        if all(map(target.is_exempt, lost)) and not target.has_unseen_tests:
             return True  # earlier exceptions left nothing to run there
         here: set[str] = set()
         for text, state in target.states.items():

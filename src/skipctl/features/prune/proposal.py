@@ -97,7 +97,8 @@ class _IssuePruner:
         proposal.notes += dict.fromkeys(note for e in remaining for note in self._obstacles(e))
         self._note_lacking(proposal, remaining)
         wanted = {"skip": self.options.skip_to_xfail, "xfail": self.options.xfail_to_flaky}
-        for evidence in remaining:
+        # The skips go last: their tests may join an xfail rule, whose evidence is then out of date.
+        for evidence in sorted(remaining, key=lambda evidence: evidence.rule.action == "skip"):
             if wanted.get(evidence.rule.action):
                 is_known = self._is_fleet_known(evidence.rule)
                 edits += reclassify(editor, evidence, is_fleet_known=is_known)
@@ -188,7 +189,18 @@ class _IssuePruner:
                 )
                 if self.options.driver_bound and not target.proven_driver:
                     cause = "its evidence has no driver version. Verify again with --driver."
+                elif any(map(target.has_unseen_namesake, target.fixed)):
+                    cause = (
+                        "their ids also match a file of the same name that no run has seen. "
+                        "Verify the whole suite."
+                    )
                 yield f"{issue}: some tests are fixed on {name}, but {cause}"
+            if target.has_unseen_tests:
+                yield (
+                    f"{issue}: a selector may hide tests on {name} that no run has seen. Verify "
+                    "the whole suite where every file imports, with --inventory for "
+                    "`verify.commands`, or narrow the rule with `files`."
+                )
             if State.GONE in target.states.values() and not self.options.remove_gone:
                 yield (
                     f"{issue}: a selector is gone on {name}; --remove-gone removes it once "

@@ -21,6 +21,16 @@ def _is_plain_failure(run: Outcome) -> bool:
     )
 
 
+def _failed_its_rehearsal(results: Sequence[MachineResult]) -> bool:
+    """Such a test does harm by running, or fails only among others: no other action suits it."""
+    return any(
+        result.fails_after
+        or result.breaks
+        or (result.rehearsed and result.verdict == "still-failing")
+        for result in (seen.result for seen in results)
+    )
+
+
 def _calls_for_xfail(results: Sequence[MachineResult], rule: Rule) -> bool:
     """An xfail runs the test and is strict, so every run must fail, without a crash or a hang."""
     return not rule.intermittent and all(
@@ -48,7 +58,10 @@ def reclassify(
         target: {
             name
             for name, results in target.results.items()
-            if target.hides(name) and evidence.test(name).names and calls_for(results, rule)
+            if target.hides(name)
+            and evidence.test(name).names
+            and not _failed_its_rehearsal(results)
+            and calls_for(results, rule)
         }
         for target in evidence.targets
         if target.is_covered
@@ -87,7 +100,7 @@ def _change_action(
         and all(_is_all_among(text, names, target) for target in targets)
     ]
     rest = names.difference(*(evidence.selected_by[text] for text in whole))
-    single = list(evidence.exact_selectors(rest, names))
+    single = list(evidence.exact_selectors(rest, names, targets))
     if not whole and not single:
         return
     action = "xfail" if rule.action == "skip" else "flaky"

@@ -56,9 +56,12 @@ class RuleEvidence:
         matches = self.siblings.matching(self.rule, list(selectors))
         return {text: names & self.known for text, names in matches.items()}
 
-    def exact_selectors(self, names: set[str], allowed: set[str]) -> dict[str, set[str]]:
-        """Write tests as selectors, leaving out any that would match a test beyond `allowed`."""
-        matches = self.matching(map(self.spelling, sorted(names)))
+    def exact_selectors(
+        self, names: set[str], allowed: set[str], targets: Sequence["TargetEvidence"]
+    ) -> dict[str, set[str]]:
+        """Write tests as selectors, leaving out any that could match a test beyond `allowed`."""
+        clear = (name for name in names if not any(t.has_unseen_namesake(name) for t in targets))
+        matches = self.matching(map(self.spelling, sorted(clear)))
         return {text: found for text, found in matches.items() if found and found <= allowed}
 
     @cached_property
@@ -146,7 +149,11 @@ class TargetEvidence:
     def _saw_all(self, listing: Listing, selector: str) -> bool:
         known = self.evidence.selected_by[selector]
         is_one_test = len(known) == 1 and self.evidence.spelling(min(known)) == selector
-        if is_one_test and known <= listing.selected_by_complete_rules:
+        if (
+            is_one_test
+            and selector not in listing.incomplete
+            and known <= listing.selected_by_complete_rules
+        ):
             return True
         return listing.saw_all(selector, self.rule.filters)
 
@@ -164,6 +171,16 @@ class TargetEvidence:
                         break
             self._existing[selector] = names if is_complete else None
         return self._existing[selector]
+
+    @cached_property
+    def has_unseen_tests(self) -> bool:
+        """Whether a run says that the rule may hide more here than any run has seen."""
+        partly_seen = filter(self._runs.partly_seen.__contains__, self.rule.tests)
+        return any(self.states[t] != State.EXEMPT and self.existing(t) is None for t in partly_seen)
+
+    def has_unseen_namesake(self, name: str) -> bool:
+        file = name.partition("::")[0]
+        return file in self._runs.with_unseen_namesakes and self.has_unseen_tests
 
     @cached_property
     def _exceptions(self) -> WideSelectors:

@@ -16,7 +16,7 @@ def exempt_everywhere(
     """Exempt the tests that every target agrees on, in place of their exceptions by machine."""
     free = evidence.free_everywhere(count_gone=count_gone)
     already = evidence.exempt_on_every_machine.values()
-    selectors = evidence.exact_selectors(free.difference(*already), free)
+    selectors = evidence.exact_selectors(free.difference(*already), free, evidence.targets)
     if not selectors:
         return None
     editor.remove_exceptions(evidence.rule, lambda _, text: text in selectors)
@@ -45,7 +45,7 @@ class TargetException:
         }
         rest = self._freed.difference(*whole.values())
         allowed = set(filter(target.can_run, evidence.known))
-        self._selectors = {**whole, **evidence.exact_selectors(rest, allowed)}
+        self._selectors = {**whole, **evidence.exact_selectors(rest, allowed, [target])}
 
     def add(self, *, by_driver: bool) -> Edit | None:
         target = self._target
@@ -73,7 +73,7 @@ class TargetException:
             if text in other.states:
                 if other.states[text] not in (State.EXEMPT, State.PROVEN):
                     return False
-            elif not all(map(other.can_run, names)):
+            elif not all(map(other.can_run, names)) or any(map(other.has_unseen_namesake, names)):
                 return False
         return True
 

@@ -7,8 +7,9 @@ from skipctl.database.models import Command
 from skipctl.features.verify.verdicts import TestToVerify
 from skipctl.model.nodeid import NodeId, Parts, relative_path
 from skipctl.model.outcome import Outcome, Status
+from skipctl.rules.patterns import glob_matches
 from skipctl.rules.rules import Rule
-from skipctl.rules.selectors import parse_selector
+from skipctl.rules.selectors import Selector, parse_selector
 from skipctl.rules.signatures import signature_matches
 from skipctl.runners.runner import Runner
 
@@ -22,6 +23,27 @@ def command_for(test: NodeId, commands: Sequence[Command], root: Parts) -> Comma
         (c for c in commands if any(parse_selector(text).matches(test, root) for text in c.tests)),
         None,
     )
+
+
+def shares_a_path(place: Selector, commands: Sequence[Command]) -> bool:
+    """Whether a path lies in that of a command's work, or holds it."""
+    theirs = (parse_selector(text).path for command in commands for text in command.tests)
+    return any(_runs_into(place.path, path) or _runs_into(path, place.path) for path in theirs)
+
+
+def _runs_into(outer: Parts, inner: Parts) -> bool:
+    return bool(inner) and any(
+        all(
+            glob_matches(a, b) or glob_matches(b, a)
+            for a, b in zip(outer[start:], inner, strict=False)
+        )
+        for start in range(len(outer))
+    )
+
+
+def is_named_like_a_test(selector: Selector) -> bool:
+    start = selector.names[0] if selector.names else (selector.regex or "").lstrip("^")
+    return start.lower().startswith("test")
 
 
 def spelled_out(rule: Rule, text: str, commands: Sequence[Command], base: Parts) -> list[NodeId]:

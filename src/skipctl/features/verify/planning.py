@@ -9,13 +9,14 @@ from skipctl.database.loading import Database
 from skipctl.database.models import VerifySettings
 from skipctl.database.sources import SourceTree
 from skipctl.features.verify import commands
+from skipctl.features.verify.reach import Area, Reach, RuleSelector, by_ending
 from skipctl.features.verify.verdicts import TestToVerify, result_of
-from skipctl.model.nodeid import NodeId, Parts, path_parts
+from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path, shared_length
 from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.rules.judge import is_known
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Rule
-from skipctl.rules.selectors import parse_selector
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
 from skipctl.runners import suite
 from skipctl.runners.context import suite_context
 from skipctl.runners.runner import Runner
@@ -23,6 +24,10 @@ from skipctl.runners.suite import SuiteFile
 from skipctl.support.errors import SkipctlError
 
 _CANARIES = 2
+_NOT_PYTEST = (
+    "not pytest: it needs a template under `verify.commands`, and a full id or --inventory"
+)
+_MAYBE_NOT_PYTEST = "it may select work that `verify.commands` runs; list that with --inventory"
 OnListed = Callable[[list[str], list[str]], None]
 """It is given the suite's files and those with hidden tests, before any is imported."""
 
@@ -73,11 +78,18 @@ class Planner:
         self._rules = dict.fromkeys(rules)
         self._runner = runner
         self._plan = Plan()
-        self._selected: dict[Rule, dict[str, None]] = defaultdict(dict)
-        self._matched: set[tuple[Rule, str]] = set()
-        self._incomplete: dict[tuple[Rule, str], str] = {}
-        self._unseen_notes: dict[tuple[Rule, str], str] = {}
-        self._suite_files: list[Parts] = []
+        self._selected: dict[Rule, dict[str, Parts]] = defaultdict(dict)
+        """The id of each test, with its file."""
+        self._matched: set[RuleSelector] = set()
+        self._incomplete: dict[RuleSelector, str] = {}
+        self._unseen_notes: dict[RuleSelector, str] = {}
+        """Doubts that count only against a selector that matches nothing."""
+        self._in_suite: set[RuleSelector] = set()
+        self._incomplete_areas: dict[Area, str] = {}
+        self._unseen_areas: dict[Area, str] = {}
+        self._seen_files: set[Parts] = set()
+        self._unseen_files: set[Parts] = set()
+        self._is_suite_listed = True
 
     def plan(self, inventory: list[NodeId], on_listed: OnListed) -> Plan:
         in_pytest = self._plan_commands(inventory)
@@ -87,21 +99,31 @@ class Planner:
             self._close(rule)
         return self._plan
 
-    def _plan_commands(self, listed: list[NodeId]) -> dict[Rule, list[str]]:
+    def _plan_commands(self, inventory: list[NodeId]) -> list[RuleSelector]:
         """Plan the work that templates run, and return the selectors that are left to pytest."""
         templates = self._settings.commands
-        in_pytest: dict[Rule, list[str]] = defaultdict(list)
+        listed = [test for test in inventory if commands.command_for(test, templates, self._base)]
+        hits = self._database.ruleset.unfiltered_hits
+        of_listed = {(rule, text) for test in listed for rule, text in hits(test)}
         work = {test.text(self._base): test for test in listed}
-        unlisted = []
+        in_pytest: list[RuleSelector] = []
+        unlisted: list[RuleSelector] = []
         for rule in self._rules:
             for text in rule.tests:
-                is_listed = any(rule.selector_matches(text, test) for test in listed)
-                tests = [] if is_listed else commands.spelled_out(rule, text, templates, self._base)
-                work.update({test.text(self._base): test for test in tests})
-                if not tests and parse_selector(text).is_other_work:
-                    unlisted.append((rule, text))
-                elif not tests and not (is_listed and parse_selector(text).path):
-                    in_pytest[rule].append(text)
+                key, selector = (rule, text), parse_selector(text)
+                if key in of_listed:
+                    if not selector.path or (
+                        selector.is_folder and self._sources.matching(selector)
+                    ):
+                        in_pytest.append(key)
+                elif tests := commands.spelled_out(rule, text, templates, self._base):
+                    work.update({test.text(self._base): test for test in tests})
+                elif selector.is_other_work:
+                    unlisted.append(key)
+                else:
+                    in_pytest.append(key)
+                    if templates and not listed:
+                        self._doubt_for_commands(rule, text)
         for test in work.values():
             command = commands.command_for(test, templates, self._base)
             if command and (hidden := self._consider(test)):
@@ -110,35 +132,54 @@ class Planner:
                 self._plan.tests.append(hidden)
         for key in unlisted:
             if key not in self._matched:
-                self._incomplete[key] = (
-                    "not pytest: it needs a template under `verify.commands`, and a full "
-                    "id or --inventory"
-                )
+                self._incomplete[key] = _NOT_PYTEST
         return in_pytest
 
-    def _plan_pytest(self, selectors: dict[Rule, list[str]], on_listed: OnListed) -> None:
+    def _doubt_for_commands(self, rule: Rule, text: str) -> None:
+        """Without an inventory, pytest's tests may not be all that a selector stands for."""
+        selector = parse_selector(text)
+        places = [selector] if selector.path else list(map(parse_file, rule.files))
+        if any(commands.shares_a_path(place, self._settings.commands) for place in places):
+            self._incomplete[rule, text] = _MAYBE_NOT_PYTEST
+        elif not places and not commands.is_named_like_a_test(selector):
+            self._incomplete[rule, text] = _MAYBE_NOT_PYTEST
+        elif not places or not all(map(self._is_among_sources, places)):
+            self._unseen_notes[rule, text] = _MAYBE_NOT_PYTEST
+
+    def _is_among_sources(self, place: Selector) -> bool:
+        top = Selector(place.path[:1], is_folder=True)
+        return not place.is_folder or bool(self._sources.matching(top))
+
+    def _plan_pytest(self, selectors: list[RuleSelector], on_listed: OnListed) -> None:
         listing = suite.list_files(self._runner)
         everything = self._whole_suite(listing)
         parts = {
             file: path_parts(self._runner.context.path_of(file))
             for file in everything or listing.files
         }
-        reach = {file: self._reaching(selectors, path) for file, path in parts.items()}
+        areas_of = Reach(selectors).of
+        reach = {file: areas_of(path) for file, path in parts.items()}
         wanted = [file for file in listing.files if reach[file]]
-        apart = [file for file in wanted if self._matcher.decide_file(parts[file])]
+        apart = {file: None for file in wanted if self._matcher.decide_file(parts[file])}
         together = [file for file in wanted if file not in apart]
         if not apart:  # such a file may crash or hang on import
             on_listed(listing.files, together)
-        for collected in suite.collect_files(self._runner, listing, together, apart):
+        for collected in suite.collect_files(self._runner, listing, together, list(apart)):
             self._plan_file(collected, reach[collected.id])
-        for file in set(reach) - set(listing.files):
-            self._incomplete.update(dict.fromkeys(reach[file], f"{file} is outside this run"))
-        self._suite_files = list(parts.values())
+        for file in sorted(set(reach) - set(listing.files)):
+            self._incomplete_areas.update(dict.fromkeys(reach[file], f"{file} is outside this run"))
+        self._unseen_files = set(parts.values()) - self._seen_files
+        for area, note in self._incomplete_areas.items():
+            self._incomplete.update(dict.fromkeys(area.selectors, note))
+        for area, note in self._unseen_areas.items():
+            self._unseen_notes.update(dict.fromkeys(area.selectors, note))
+        reached = {area for areas in reach.values() for area in areas}
+        self._in_suite = {key for area in reached for key in area.selectors}
         if everything is None:
-            for rule, texts in selectors.items():
-                for text in texts:
-                    if not self._is_within_one_seen_file(text, rule):
-                        self._incomplete[rule, text] = "the whole suite could not be listed"
+            self._is_suite_listed = False
+            for key in selectors:
+                if not self._is_within_one_seen_file(key):
+                    self._incomplete[key] = "the whole suite could not be listed"
 
     def _whole_suite(self, listing: suite.Listing) -> list[str] | None:
         """List the files of a run without the user's arguments. None: they cannot be known."""
@@ -157,26 +198,39 @@ class Planner:
             return None
         return list(dict.fromkeys([*listing.files, *default.files]))
 
-    def _is_within_one_seen_file(self, text: str, rule: Rule) -> bool:
-        selector = parse_selector(text)
+    def _is_within_one_seen_file(self, key: RuleSelector) -> bool:
+        selector = parse_selector(key[1])
         is_one_file = selector.path and not selector.is_folder and "*" not in "".join(selector.path)
-        return bool(is_one_file) and any(
-            selector.matches_path(p, rule.issue.root) for p in self._suite_files
-        )
+        return bool(is_one_file) and key in self._in_suite and selector.path not in self._unseen
 
-    @staticmethod
-    def _reaching(selectors: dict[Rule, list[str]], path: Parts) -> list[tuple[Rule, str]]:
-        return [
-            (rule, text)
-            for rule, texts in selectors.items()
-            if rule.allows_file(path)
-            for text in texts
-            if parse_selector(text).matches_path(path, rule.issue.root)
-        ]
+    @cached_property
+    def _unseen(self) -> dict[Parts, list[Parts]]:
+        """The files that may hold tests which this run did not see, by their endings."""
+        files = set(self._unseen_files)
+        if not self._is_suite_listed:
+            for name in {path[-1] for path in self._seen_files}:
+                files.update(set(self._sources.by_name.get(name, ())) - self._seen_files)
+        return by_ending(sorted(files))
 
-    def _plan_file(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
+    def _namesakes(self, rule: Rule) -> dict[str, list[str]]:
+        """An exception for a test would also free one of the same name in these files."""
+        found = {}
+        for file in dict.fromkeys(self._selected[rule].values()):
+            ending = file[shared_length(file, rule.issue.root) :]
+            others = [
+                p for p in self._unseen.get(ending, ()) if p != file and rule.may_select_in(p)
+            ]
+            if others:
+                found[relative_path(file, self._base)] = [
+                    relative_path(p, self._base) for p in others
+                ]
+        return found
+
+    def _plan_file(self, file: SuiteFile, reaching: list[Area]) -> None:
         if file.failure:
             self._plan_unimportable(file, reaching)
+        else:
+            self._seen_files.add(file.parts)
         for test in {test.qualified_name: test for test in file.tests}.values():
             is_deselected = test.qualified_name in file.deselected
             hidden = self._consider(test)
@@ -191,7 +245,7 @@ class Planner:
             ):
                 self._plan.canaries.append(TestToVerify(test.text(self._base), [], 1))
 
-    def _plan_unimportable(self, file: SuiteFile, reaching: list[tuple[Rule, str]]) -> None:
+    def _plan_unimportable(self, file: SuiteFile, reaching: list[Area]) -> None:
         assert file.failure
         name = file.id
         decision = self._matcher.decide_file(file.parts)
@@ -207,17 +261,18 @@ class Planner:
                         else "changed"
                     )
                 self._plan.settled.append(result_of(name, rule, verdict, [file.failure], note))
-                self._selected[rule][name] = None
-        # A file that never runs here cannot hold up a selector that does not name it.
-        never_runs = decision is not None or not file.failure.is_failure
-        for rule, text in reaching:
-            selector = parse_selector(text)
-            if selector.is_whole_file and rule in whole_file_rules:
-                self._matched.add((rule, text))
-            elif selector.path or rule.files or not never_runs:
-                self._incomplete[rule, text] = note
+                self._selected[rule][name] = file.parts
+        hits = self._database.ruleset.hits(NodeId(file.parts, ()))
+        whole = {hit for hit in hits if hit.rule in whole_file_rules}
+        self._matched.update(whole)
+        # A file that a rule keeps from running cannot hold up a selector that does not name it.
+        # One that skips itself can: CI may have the package that this machine lacks.
+        never_runs = decision is not None and (decision.action == "skip" or file.failure.is_failure)
+        for area in reaching:
+            if area.is_everywhere:
+                (self._unseen_areas if never_runs else self._incomplete_areas)[area] = note
             else:
-                self._unseen_notes[rule, text] = note
+                self._incomplete.update({key: note for key in area.selectors if key not in whole})
 
     def _consider(self, test: NodeId) -> TestToVerify | None:
         hits = [hit for hit in self._database.ruleset.hits(test) if hit.rule in self._rules]
@@ -227,7 +282,7 @@ class Planner:
         self._matched.update(hits)
         selecting = list(dict.fromkeys(hit.rule for hit in hits))
         for rule in selecting:
-            self._selected[rule][name] = None
+            self._selected[rule][name] = test.path
         if test.arguments and any(rule.params or rule.dtypes for rule in selecting):
             self._plan.arguments[name] = ArgumentsRecord(**test.arguments().to_json())
         rules = [rule for rule in selecting if self._matcher.applies(rule, test)]
@@ -254,6 +309,7 @@ class Planner:
             if doubt:
                 self._incomplete[key] = doubt
             self._settle(text, [rule], "not-run" if doubt else "gone", doubt or "no such test")
+        incomplete = [text for text in rule.tests if (rule, text) in self._incomplete]
         self._plan.coverage.append(
             Coverage(
                 issue=rule.issue.id,
@@ -262,13 +318,14 @@ class Planner:
                 selectors=rule.tests,
                 filters=Filters(**rule.filters),
                 selected=list(self._selected[rule]),
-                incomplete=[text for text in rule.tests if (rule, text) in self._incomplete],
+                incomplete=incomplete,
+                namesakes=self._namesakes(rule) if incomplete else {},
             )
         )
 
     def _outside_suite(self, rule: Rule, text: str) -> str | None:
-        selector, root = parse_selector(text), rule.issue.root
-        if any(rule.allows_file(p) and selector.matches_path(p, root) for p in self._suite_files):
+        selector = parse_selector(text)
+        if (rule, text) in self._in_suite:
             return None
         if not selector.path and not rule.files:
             return "pytest collects no file; set `suite.paths`"
