@@ -48,7 +48,9 @@ def prepared(name, size):
     return db, entry
 
 
-@pytest.mark.parametrize("name", ["selectors", "globs", "rewrites", "exempt", "rules"])
+@pytest.mark.parametrize(
+    "name", ["selectors", "globs", "rewrites", "exempt", "rules", "kept_rules"]
+)
 def test_prune_grows_linearly(name):
     def cost(size):
         db, entry = prepared(name, size)

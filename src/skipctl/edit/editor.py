@@ -74,6 +74,7 @@ class IssueEditor(FileEditor):
         self.issue = replace(issue)
         self.rules = list(issue.rules)
         self._changed: set[int] = set()
+        self._merged: list[tuple[int, Data]] = []
         self._forget_settings()
 
     def _forget_settings(self) -> None:
@@ -130,7 +131,7 @@ class IssueEditor(FileEditor):
         for data in added:
             if same := self._with_settings(self._settings(data)):
                 _add_tests(written[min(same)], data["tests"])
-                self._changed.add(min(same))
+                self._merged.append((min(same), data))
             else:
                 written.append(data)
                 self._touch(len(written) - 1)
@@ -199,13 +200,16 @@ class IssueEditor(FileEditor):
         """Return a rule as it now is, or None if it has lost all its tests."""
         return self._rule_at(rule.index)
 
-    def take_changes(self) -> dict[int, Rule | None]:
-        """Return the rules that were edited or added since the last call, as `edited` does.
+    def take_changes(self) -> tuple[dict[int, Rule | None], list[Rule]]:
+        """Return what has changed since the last call. Unlike `refresh`, this moves no rule.
 
-        Unlike `refresh`, this moves no rule, so the others stay valid.
+        First come the rules that were edited or added, as `edited` gives them. Then those that
+        only gained tests, each with just those tests, since all of it may be long.
         """
-        changed, self._changed = self._changed, set()
-        return {index: self._rule_at(index) for index in sorted(changed)}
+        changed = {index: self._rule_at(index) for index in sorted(self._changed)}
+        gains = [self.compile(data, index) for index, data in self._merged if index not in changed]
+        self._changed, self._merged = set(), []
+        return changed, gains
 
     def _rule_at(self, index: int) -> Rule | None:
         data = self._written()[index]
@@ -218,7 +222,7 @@ class IssueEditor(FileEditor):
         """Remove the rules that have lost their tests, and compile the rest."""
         self.data["rules"] = [data for data in as_list(self.data["rules"]) if data.get("tests")]
         self.rules = [self.compile(data, index) for index, data in enumerate(self.data["rules"])]
-        self._changed = set()
+        self._changed, self._merged = set(), []
         self._forget_settings()
 
     def _allow(self, action: str) -> None:

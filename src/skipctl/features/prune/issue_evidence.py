@@ -98,6 +98,7 @@ class Siblings:
             for rule in rules
         )
         self._selecting: dict[str, dict[int, Rule]] = defaultdict(dict)
+        self._selected: dict[int, set[str]] = defaultdict(set)
         self._askers: dict[str, set[int]] = defaultdict(set)
         for rule in rules:
             self.enter(rule)
@@ -147,12 +148,13 @@ class Siblings:
         askers: set[int] = set()
         for name in self.known(rule):
             self._selecting[name][rule.index] = rule
+            self._selected[rule.index].add(name)
             askers.update(self._askers.pop(name, ()))
         return askers
 
     def leave(self, rule: Rule) -> set[int]:
         askers: set[int] = set()
-        for name in self.known(rule):
+        for name in self._selected.pop(rule.index, ()):
             del self._selecting[name][rule.index]
             askers.update(self._askers.pop(name, ()))
         return askers
@@ -164,6 +166,8 @@ class IssueEvidence:
     def __init__(self, rules: Sequence[Rule], evidence_set: EvidenceSet) -> None:
         self._evidence_set = evidence_set
         self.rules = {rule.index: rule for rule in rules}
+        self.outgrown: set[int] = set()
+        """The rules that have gained tests which `rules` does not list yet."""
         by_key = defaultdict(list)
         for rule in rules:
             by_key[key_of(rule)].append(rule)
@@ -175,10 +179,14 @@ class IssueEvidence:
             self._siblings[key] = Siblings([rule], self._evidence_set)
         return self._siblings[key]
 
-    def update(self, changes: dict[int, Rule | None]) -> set[int]:
+    def update(self, changes: dict[int, Rule | None], gains: Sequence[Rule] = ()) -> set[int]:
         """Take in edited rules. Return those about which the evidence may say something new."""
         affected = set(changes)
+        for gain in gains:
+            self.outgrown.add(gain.index)
+            affected |= {gain.index, *self.siblings(gain).enter(gain)}
         for index, rule in changes.items():
+            self.outgrown.discard(index)
             if old := self.rules.pop(index, None):
                 affected |= self.siblings(old).leave(old)
             if rule:

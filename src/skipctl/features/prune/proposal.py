@@ -121,11 +121,15 @@ class _IssuePruner:
             index = heapq.heappop(queue)
             queued.remove(index)
             rule = known.rules.get(index)
-            if rule and (made := next(filter(None, self._narrowings(editor, rule, known)), None)):
+            affected: set[int] = set()
+            if rule and index in known.outgrown:
+                affected = known.update({index: editor.edited(rule)})
+            elif rule and (made := next(filter(None, self._narrowings(editor, rule, known)), None)):
                 edits += made if isinstance(made, list) else [made]
-                for affected in known.update(editor.take_changes()) - queued:
-                    heapq.heappush(queue, affected)
-                    queued.add(affected)
+                affected = known.update(*editor.take_changes())
+            for other in affected - queued:
+                heapq.heappush(queue, other)
+                queued.add(other)
         return edits
 
     def _narrowings(
