@@ -24,7 +24,8 @@ def _search(failure: Outcome, suspects: Sequence[str], run: Experiment) -> list[
         return run(some).has(failure)
 
     def passes_without() -> bool:
-        return not run([]).has_failed(failure.id)
+        # The victim may have a fault of its own too, which shows as another error.
+        return not run([]).has(failure)
 
     if not suspects or not fails(suspects) or not passes_without():
         return None

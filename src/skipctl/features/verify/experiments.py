@@ -37,6 +37,7 @@ class Observation:
     processes: list[list[str]] = field(default_factory=list)
     files: tuple[str, ...] = ()
     used_xdist: bool = False
+    freed: Collection[str] = ()
 
     def tests_before(self, test: str) -> list[str]:
         """Return those that ran earlier in the same process."""
@@ -63,6 +64,8 @@ class Experimenter:
     options: Sequence[str]
     """Its pytest arguments without the paths, for a person to type."""
     deadline: float = math.inf
+    first_failed_in: dict[str, Observation] = field(default_factory=dict)
+    """By test. Its copies with another deadline add to it too."""
 
     def task(self, setup: Setup, freed: Collection[str]) -> Task:
         whole = sorted(filter(self.is_hidden_whole, files_of(freed)))
@@ -74,7 +77,7 @@ class Experimenter:
             kept = [name for name in runner.context.kept_options if name not in XDIST_OPTIONS]
             runner = replace(runner, context=replace(runner.context, kept_options=kept))
         selection = Selection(setup.order, setup.around, freed=sorted(freed))
-        seen, outcomes = Observation({}), []
+        seen, outcomes = Observation({}, freed=freed), []
         for process in runner.run_selection(self.task(setup, freed), selection, self._timekeeper()):
             outcomes += [*process.import_failures.values(), *process.all_outcomes()]
             if failure := process.failure_at_exit(EXIT):
@@ -83,6 +86,8 @@ class Experimenter:
             seen.files = seen.files or tuple(dict.fromkeys(process.imported))
             seen.used_xdist |= any(process.order)
         seen.outcomes = worst_outcomes(outcomes)
+        for test in filter(seen.has_failed, seen.outcomes):
+            self.first_failed_in.setdefault(test, seen)
         return seen
 
     def _timekeeper(self) -> Callable[[ProcessResult], None]:

@@ -81,7 +81,8 @@ class _Review:
 
     def judge(self, tests: Sequence[str], seen: Observation) -> dict[str, Rehearsed]:
         freed, self._used_xdist = list(tests), seen.used_xdist
-        while self._blame_a_breaker(seen, freed) or self._drop_failures(seen, freed):
+        steps = (self._blame_a_breaker, self._drop_failures, self._drop_flaky)
+        while any(step(seen, freed) for step in steps):
             freed = [test for test in freed if test not in self._results]
             if not freed:
                 break
@@ -158,8 +159,21 @@ class _Review:
                 self._results[outcome.id] = Rehearsed(self._reach, "not-run", headline(note))
         return not all(outcome.passed for outcome in outcomes)
 
+    def _drop_flaky(self, seen: Observation, freed: list[str]) -> bool:
+        """A test that passes now may have failed in an earlier run. That needs a cause too."""
+        is_any_dropped = False
+        unexplained: set[str] = set()
+        for test in freed:
+            earlier = self._experimenter.first_failed_in.pop(test, None)
+            if earlier is None or test not in seen.outcomes:
+                continue
+            found = self._explain(earlier.outcomes[test], earlier, earlier.freed, unexplained)
+            if found.command is None:  # no other tests reproduce it
+                self._results[test], is_any_dropped = found, True
+        return is_any_dropped
+
     def _explain(
-        self, failure: Outcome, seen: Observation, freed: list[str], unexplained: set[str]
+        self, failure: Outcome, seen: Observation, freed: Collection[str], unexplained: set[str]
     ) -> Rehearsed:
         error = shorten(headline(failure.error), 200)
         found = Rehearsed(self._reach, "still-failing")

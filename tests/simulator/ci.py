@@ -1,0 +1,65 @@
+"""The fleet's CI, which judges every edit. Of skipctl, it asks only which rules a test is under."""
+
+import functools
+from typing import NamedTuple
+
+from skipctl.machine.facts import Machine
+from skipctl.model.nodeid import NodeId
+from tests.simulator.world import TESTS, Fault
+
+
+class Run(NamedTuple):
+    test: str
+    status: str
+    """passed, skipped, xfailed or failed. A pass under an xfail rule is a pass."""
+    fault: Fault | None = None
+
+
+_parse = functools.cache(NodeId.parse)
+
+
+@functools.lru_cache(100)
+def machine_of(host, table):
+    facts = {"platform": host.platform, "os": host.os, "packages": {"torch": host.torch}}
+    if host.driver:
+        facts["driver"] = {"level-zero": host.driver}
+    return Machine.from_json(facts, table)
+
+
+def decisions(database, host):
+    """Return the rules' decision for each test that they hide on a host."""
+    catalog = database.catalog
+    matcher = catalog.matcher(machine_of(host, catalog.table))
+    found = {test: matcher.decide(_parse(test, catalog.base)) for test in TESTS}
+    return {test: decision for test, decision in found.items() if decision}
+
+
+def accepts(decision, fault):
+    if decision is None or fault.kind in ("crash", "hang"):
+        return False
+    return any(text in fault.error for rule in decision.rules for text in rule.error or [""])
+
+
+def run_suite(code, hidden, strikes):
+    """Run all tests in order in one process, and in a new one after a crash or a hang."""
+    runs, earlier = [], set()
+    for test in TESTS:
+        decision = hidden.get(test)
+        if decision and decision.action == "skip":
+            runs.append(Run(test, "skipped"))
+            continue
+        fault = code.strike(test, earlier, strikes)
+        earlier.add(test)
+        if fault is None:
+            runs.append(Run(test, "passed"))
+            continue
+        runs.append(Run(test, "xfailed" if accepts(decision, fault) else "failed", fault))
+        if fault.kind in ("crash", "hang"):
+            earlier = set()
+    return runs + [Run(fault.test, "failed", fault) for fault in code.at_exit(earlier)]
+
+
+def possible_failures(code, hidden):
+    """Return the faults that can turn CI red, however rarely."""
+    runs = [*run_suite(code, hidden, lambda _: True), *run_suite(code, hidden, lambda _: False)]
+    return list(dict.fromkeys(run.fault for run in runs if run.status == "failed"))
