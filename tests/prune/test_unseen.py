@@ -60,7 +60,7 @@ def test_exceptions_for_the_seen_tests_of_a_dtype_do_not_drop_it():
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("more", [[], ["t/test_a.py::test_c"]])
 def test_a_skip_that_joins_an_xfail_rule_does_not_become_flaky_with_it(order, more):
-    rules = {"action": "skip", "tests": A}, {"action": "xfail", "tests": [B, *more]}
+    rules = {"action": "skip", "tests": [A, "test_other"]}, {"action": "xfail", "tests": [B, *more]}
     db = on_bmg(*({**rule, "error": "bad tile"} for rule in rules[::order]))
     entry = evidence(db, ON, {A: FAILING, B: "flaky", **dict.fromkeys(more, FAILING)})
     after = pruned(db, entry, skip_to_xfail=True, xfail_to_flaky=True)
