@@ -62,7 +62,9 @@ def test_a_branch_takes_the_edits_and_nothing_else(fixed):
         == "D\tskiplists/a.yaml\nM\tskiplists/b.yaml"
     )
     body = fixed.read("../body.md")
-    assert all(text in body for text in (LINK, "test_a.py::test_g", "bmg ", "1.6.34666+3", "| 2 |"))
+    assert all(
+        text in body for text in (LINK, "test_a.py::test_g", "bmg, ", "1.6.34666+3", "| 2 |")
+    )
     assert "exists" in fixed.skipctl(*arguments, "retire", status=2).stderr
     fixed.write("skiplists/b.yaml", fixed.read("skiplists/b.yaml") + "\n# a thought")
     assert "uncommitted" in fixed.skipctl(*arguments, "other", status=2).stderr

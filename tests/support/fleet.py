@@ -1,6 +1,7 @@
 """Evidence for a made-up fleet, built as the verifier builds it but without running anything."""
 
 import datetime
+import os
 
 from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
@@ -70,6 +71,14 @@ def pruned(db, *entries, **options):
 
 def plug_in(project, platform):
     """From now on, detection finds this GPU."""
-    pci_id = {"bmg": "E20B", "dg2": "56A0"}[platform]
-    project.write("../sysroot/sys/class/drm/renderD128/device/uevent", f"PCI_ID=8086:{pci_id}\n")
-    project.write("../sysroot/dev/dri/renderD128", "")
+    gpu = f"Gpu(backend='xpu', platform={platform!r})"
+    probe = project.write(
+        f"../site/{platform}/fleet_gpu.py", f"from skipctl import Gpu\ndef probe(): return [{gpu}]"
+    )
+    project.write(probe.parent / "fleet_gpu-1.dist-info/METADATA", "Name: fleet-gpu\nVersion: 1")
+    project.write(
+        probe.parent / "fleet_gpu-1.dist-info/entry_points.txt",
+        "[skipctl.probes]\nfleet = fleet_gpu:probe",
+    )
+    paths = [str(probe.parent), os.getenv("PYTHONPATH")]
+    project.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
