@@ -166,7 +166,7 @@ def test_a_selector_that_is_fixed_on_one_target_replaces_the_exceptions_for_its_
 
 
 def test_an_unproven_target_that_an_exception_would_reach_gets_a_rule_of_its_own():
-    rule = skip([A, B], when={"os": "linux", "fp64": True})
+    rule = skip([A, B], when={"os": "linux", "fp64": "true"})
     _, [first, kept] = prune(rule, bmg={A: FIXED, B: FAILING}, lts=None)
     assert first == {**rule, "unless": {**TARGETS["bmg"], "tests": [A]}}
     assert kept["tests"] == [A]
