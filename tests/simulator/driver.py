@@ -1,0 +1,245 @@
+"""Live through one history: commit, run CI, file, verify, deliver and prune, day by day."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from random import Random
+
+from skipctl.database.choice import MachineChoice
+from skipctl.database.loading import load_database
+from skipctl.features.prune.evidence_set import EvidenceSet
+from skipctl.features.prune.proposal import Options, propose
+from skipctl.features.verify.run import Request, Verification
+from tests.simulator import ci, team
+from tests.simulator.commits import Commit, MainLine
+from tests.simulator.excuses import PASSES_FOR_A_FLAKY_TEST, UNREHEARSED, Trial, excuse
+from tests.simulator.processes import Launcher
+from tests.simulator.seams import QUIET, Surroundings
+from tests.simulator.shortcuts import SHORTCUTS
+from tests.simulator.world import DAYS, Code, random_world
+from tests.support.memory import FOLDER
+
+MAX_AGE_DAYS = 30
+MISHAPS = {
+    "none": 10,
+    "lost": 3,
+    "stranger": 2,
+    "branch": 1,
+    "stale": 1,
+    "one issue": 2,
+    "interrupted": 1,
+}
+"""How often each befalls a run of verify."""
+_ONE_IN_SO_MANY_TAKES_NO_SHORTCUT = 50
+RED, MISSED = "red CIs", "missed removals"
+DELAYED = "freed a round late, after a flaky test misled the rehearsal"
+
+
+@dataclass
+class Figures:
+    counts: Counter = field(default_factory=Counter)
+    violations: list[str] = field(default_factory=list)
+
+
+def simulate(seeds, say=lambda _: None):
+    figures = Figures()
+    for seed in seeds:
+        shortcuts = SHORTCUTS if seed % _ONE_IN_SO_MANY_TAKES_NO_SHORTCUT else {}
+        with Surroundings().in_place(shortcuts) as surroundings:
+            History(seed, surroundings, figures, say).live()
+    return figures
+
+
+class History:
+    def __init__(self, seed, surroundings, figures, say):
+        self.seed, self.random = seed, Random(seed)
+        self.world = random_world(self.random)
+        self.day = 0
+        self.commits = []
+        self._surroundings, self._figures, self._say = surroundings, figures, say
+        self._has_names = self.random.random() < 0.5
+        self._decisions = {}
+        self._filed_on = {}
+        self._in_transit = defaultdict(list)
+        self._arrived = {}
+        self._trials = []
+        self._commit(load_database(FOLDER, team.first_files(self.world)))
+
+    @property
+    def database(self):
+        return self.commits[-1].database
+
+    def live(self):
+        random = self.random
+        self._figures.counts["histories"] += 1
+        for fault in self.world.faults:
+            self._say(fault)
+        changes = {day for fault in self.world.faults for day in (fault.start, fault.end)}
+        verifying = random.sample(range(1, DAYS), 3)
+        pruning = {min(day + random.randint(0, 6), DAYS - 1) for day in verifying}
+        for self.day in range(DAYS):
+            if self.day in changes:
+                self._commit(self.database)
+                self._file_failures()
+            if self.day in verifying:
+                self._verify_somewhere()
+            self._deliver()
+            if self.day in pruning:
+                flag = random.choice(["skip_to_xfail", "xfail_to_flaky", "driver_bound"])
+                self._prune(Options(**{flag: random.random() < 0.3}))
+        self._settle()
+
+    def _commit(self, database):
+        self.commits.append(Commit(f"{len(self.commits):040x}", self.day, database))
+
+    def hidden(self, host, database=None):
+        database = database or self.database
+        key = id(database), host  # each database is kept by its commit
+        if key not in self._decisions:
+            self._decisions[key] = ci.decisions(database, host)
+        return self._decisions[key]
+
+    def _failures(self, host, database=None):
+        return ci.possible_failures(self.world.code(host, self.day), self.hidden(host, database))
+
+    def _file_failures(self):
+        while True:
+            failing = defaultdict(list)
+            for host in self.world.hosts:
+                for fault in self._failures(host):
+                    if not fault.is_ignored:
+                        failing[fault].append(host)
+            if not failing:
+                return
+            files, filed = team.file_faults(self.database, failing, self.random)
+            for fault, test in filed.items():
+                self._filed_on.update({(host, test): self.day for host in failing[fault]})
+                self._say(f"day {self.day}: filed {test} ({fault.kind})")
+            self._commit(load_database(FOLDER, files))
+
+    def _verify_somewhere(self):
+        random, head = self.random, self.commits[-1]
+        for host in self.world.hosts:
+            mishap = random.choices(list(MISHAPS), MISHAPS.values())[0]
+            if mishap == "lost" or not head.database.issues:
+                continue
+            commit, options = head, {}
+            if mishap == "stranger":
+                host = random.choice(self.world.lookalikes)
+            elif mishap == "branch":  # it fixes everything, and is never merged
+                commit = Commit(f"b{random.getrandbits(156):039x}", None, head.database)
+            elif mishap == "stale":
+                commit = random.choice(self.commits[1:])
+            elif mishap == "one issue":
+                options = {"issues": [random.choice(head.database.issues).id]}
+            elif mishap == "interrupted":
+                options = {"interrupt_after": random.randint(2, 14)}
+            report = self._verify(host, commit, **options)
+            for _ in range(random.choice([1, 1, 1, 2])):
+                delay = random.choice([0, 0, 0, random.randint(1, 14)])
+                self._in_transit[self.day + delay].append(report)
+
+    def _verify(self, host, commit, issues=(), interrupt_after=None, repeat=None):
+        surroundings = self._surroundings
+        surroundings.host, surroundings.head = host, commit
+        surroundings.advance_to(self.day)
+        code = Code([]) if commit.day is None else self.world.code(host, commit.day)
+        hidden = self.hidden(host, commit.database)
+        launcher = Launcher(code, hidden, self.random, interrupt_after)
+        name = host.name if self._has_names else None
+        request = Request(MachineChoice(), issues, machine_name=name, repeat=repeat, prestart=False)
+        evidence = Verification(commit.database, request, launcher).run(QUIET)
+        asked = {t for t, d in hidden.items() if not issues or set(issues) & set(d.issue_ids)}
+        failed = {r.test for r in evidence.results if any(run.is_failure for run in r.runs)}
+        is_complete = not evidence.stopped
+        trial = Trial(host, self.day, commit.day, asked, launcher.runs, failed, is_complete)
+        self._figures.counts["runs of verify"] += 1
+        self._say(f"day {self.day}: {host} verifies day {commit.day} {issues} {evidence.stopped}")
+        for result in evidence.results:
+            self._say(f"    {result.issue} {result.test} {result.verdict} {result.note}")
+        return evidence, trial
+
+    def _deliver(self):
+        for evidence, trial in self._in_transit.pop(self.day, ()):
+            self._say(f"day {self.day}: {trial.host.name}'s evidence of day {trial.day} arrives")
+            self._arrived[f"{len(self._arrived)}.json"] = evidence
+            if trial not in self._trials:
+                self._trials.append(trial)
+
+    def _prune(self, options):
+        if not self._arrived:
+            return []
+        before = self.database
+        self._surroundings.head = self.commits[-1]
+        self._surroundings.advance_to(self.day)
+        evidence = EvidenceSet(before, self._arrived, MAX_AGE_DAYS, history=MainLine(self.commits))
+        proposal = propose(before, evidence, options)
+        self._say("\n    ".join([f"day {self.day}: prune", *proposal.notes]))
+        if proposal.changes:
+            self._say(proposal.changes.diff())
+            self._commit(proposal.changes.result())
+            self._figures.counts["edits"] += len(proposal.edits)
+            for host in self.world.hosts:
+                self._judge(host, before, options)
+            self._file_failures()
+        return proposal.set_aside
+
+    def _judge(self, host, before, options):
+        hidden_before, hidden = self.hidden(host, before), self.hidden(host)
+        self._figures.counts["tests freed"] += len(hidden_before.keys() - hidden.keys())
+        trials = [trial for trial in self._trials if self.day - trial.day < MAX_AGE_DAYS + 1]
+        trials.sort(key=lambda trial: trial.day)
+        red_before = self._failures(host, before)
+        for fault in self._failures(host):
+            if fault in red_before:
+                continue
+            changed = [
+                test
+                for test in (fault.test, fault.victim)
+                if _effect(hidden.get(test)) != _effect(hidden_before.get(test))
+            ]
+            filed_on = {test: self._filed_on.get((host, test), 0) for test in changed}
+            excuses = [
+                excuse(fault, host, test, hidden_before[test], trials, filed_on[test])
+                for test in changed
+            ]
+            if options.skip_to_xfail and fault.victim and hidden.keys() & changed:
+                excuses.append(UNREHEARSED)
+            if reason := next(filter(None, excuses), None):
+                self._figures.counts[reason] += 1
+            else:
+                self._violate(RED, f"{fault.test} ({fault.kind}) on {host.name}")
+
+    def _settle(self):
+        """Every host reports on the last commit, and then nothing sound may stay hidden."""
+        self._last_round()
+        waiting = self._waiting()
+        faults = [f for host in self.world.hosts for f in self.world.code(host, self.day).faults]
+        if waiting and any(fault.kind == "flake" for fault in faults):
+            self._last_round()
+            self._figures.counts[DELAYED] += len(waiting) - len(self._waiting())
+        for test in self._waiting():
+            self._violate(MISSED, test)
+
+    def _last_round(self):
+        set_aside = self._verify_everywhere()
+        if any(entry.cause == "too-few-passes" for entry in set_aside):
+            self._verify_everywhere(PASSES_FOR_A_FLAKY_TEST)  # as prune advises
+
+    def _verify_everywhere(self, repeat=None):
+        for host in self.world.hosts:
+            self._in_transit[self.day].append(self._verify(host, self.commits[-1], repeat=repeat))
+        self._deliver()
+        return self._prune(Options())
+
+    def _waiting(self):
+        hidden = {test for host in self.world.hosts for test in self.hidden(host)}
+        return [test for test in self.world.sound_tests(self.day) if test in hidden]
+
+    def _violate(self, kind, detail):
+        self._figures.counts[kind] += 1
+        self._figures.violations.append(f"seed {self.seed}, day {self.day}, {kind}: {detail}")
+        self._say(self._figures.violations[-1])
+
+
+def _effect(decision):
+    return decision and {(rule.action, *rule.error) for rule in decision.deciding_rules}

@@ -1,0 +1,60 @@
+"""Could a tool have known that an edit would turn CI red? The world's own records answer."""
+
+from dataclasses import dataclass
+
+from tests.simulator.world import Host
+
+REGRESSED = "regressed after the evidence"
+LUCKY = "flaky, and passed 59 times by chance"
+UNSUSPECTED = "flaky, but never seen or said to be"
+UNREPORTED = "on an undeclared machine that sent no evidence"
+MISREAD = "flaky, but its failure was put down to another test or to a hang before it"
+UNREHEARSED = "--skip-to-xfail, which has no rehearsal, exposed pollution"
+PASSES_FOR_A_FLAKY_TEST = 59
+
+
+@dataclass(eq=False)
+class Trial:
+    """What really happened in one run of verify."""
+
+    host: Host
+    day: int
+    code_day: int | None
+    """Of the commit that it ran. None: code that was never merged."""
+    tests: set[str]
+    """The hidden tests that it was asked about."""
+    runs: dict
+    reported: set[str]
+    """The tests of which its evidence has a failure."""
+    is_complete: bool
+
+
+def excuse(fault, host, test, decision, trials, filed_on):
+    """Return why nothing could have kept a freed test hidden, or None if something could.
+
+    `trials` are those whose evidence has arrived and is not too old, the oldest first.
+    """
+    of_target = [
+        trial
+        for trial in trials
+        if trial.host.target == host.target and trial.code_day is not None and test in trial.tests
+    ]
+    own = [trial for trial in of_target if trial.host == host and trial.code_day >= filed_on]
+    has_stand_in = any(trial.host != host and trial.code_day >= filed_on for trial in of_target)
+    if has_stand_in and not any(trial.is_complete for trial in own):
+        return UNREPORTED
+    if not own:
+        return None
+    with_fault = [trial for trial in own if trial.code_day >= fault.start and trial.is_complete]
+    if not with_fault:
+        return REGRESSED if any(trial.code_day < fault.start for trial in own) else None
+    if fault.kind != "flake":
+        return None
+    runs = [run for trial in with_fault for run in trial.runs.get(test, ())]
+    failed_at = [place for place, run in enumerate(runs, 1) if run is fault]
+    if len(runs) - max(failed_at, default=0) >= PASSES_FOR_A_FLAKY_TEST:
+        return LUCKY
+    is_reported = any(test in trial.reported for trial in with_fault)
+    if is_reported or any(rule.is_flaky_or_intermittent for rule in decision.rules):
+        return None
+    return MISREAD if failed_at else UNSUSPECTED
