@@ -64,7 +64,8 @@ def test_a_pass_counts_only_where_the_rule_surely_applied(rule):
 def test_twin_rules_need_a_pass_each():
     rules = [{"action": "skip", "tests": A, "when": {"driver": d}} for d in (OLD, NEW)]
     db = with_rules(*rules, targets={"bmg": BMG})
-    assert not proposal(db, run(db, PASSES, OLD)).changes
+    [left] = proposal(db, run(db, PASSES, OLD)).changes.result().ruleset.rules
+    assert (left.when, left.unless) == (db.ruleset.rules[1].when, [])
     assert proposal(db, run(db, PASSES, OLD), run(db, PASSES, NEW)).removed
 
 

@@ -4,7 +4,7 @@ import enum
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from skipctl.features.prune.issue_evidence import Listing, Siblings
 from skipctl.features.prune.targets import Target
@@ -100,10 +100,18 @@ class TargetEvidence:
         }
         self.machine = target.machine
         self._matcher = runs.matcher
+        self._on_source = cache(lambda source: Matcher([], source.machine))
+        self.fixed = {name for name in self.fixed if not self._passed_under_siblings_only(name)}
         if by_driver and self.proven_driver:
             self.machine = replace(self.machine, driver=self.proven_driver)
             self._matcher = Matcher([], self.machine)
         self._existing: dict[str, set[str] | None] = {}
+
+    def _passed_under_siblings_only(self, name: str) -> bool:
+        """A target can have machines on which this rule applies, and that sent nothing."""
+        test = self.evidence.test(name)
+        matchers = (self._on_source(seen.source) for seen in self.results[name])
+        return self.hides(name) and not any(m.applies(self.rule, test) for m in matchers)
 
     @cached_property
     def proven_driver(self) -> dict[str, str]:

@@ -64,7 +64,16 @@ class TargetException:
     def _wrongly_freed(self, condition: Condition) -> list[TargetEvidence]:
         """Return the other targets that a condition takes in, though they still need the rule."""
         others = (t for t in self._evidence.targets if t is not self._target and t.is_covered)
-        return [t for t in others if holds(condition, t.machine) and not self._is_fixed_on(t)]
+        return [t for t in others if self._takes_in(condition, t) and not self._is_fixed_on(t)]
+
+    def _takes_in(self, condition: Condition, other: TargetEvidence) -> bool:
+        """A fact that a target does not declare may well hold on its machines."""
+        is_true = holds(condition, other.machine)
+        if is_true is not None:
+            return is_true
+        # But a machine that has all that a narrower target declares counts as that one.
+        is_narrower = self._target.machine.satisfies(other.machine)
+        return not (is_narrower and condition in self._target.conditions())
 
     def _is_fixed_on(self, other: TargetEvidence) -> bool:
         if self._target.is_clear:  # the exception will be for all of the rule's tests

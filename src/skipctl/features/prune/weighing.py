@@ -120,12 +120,14 @@ class Weighing:
         if rules:
             self._check_passes(key, test, rules, history)
         is_flaky_rule = any(rule.is_flaky_or_intermittent for rule in rules)
-        if not is_flaky_rule and all(entry.passed for entry in history):
+        if len(rules) < 2 and not is_flaky_rule and all(entry.passed for entry in history):
             # The usual case needs no comparison of each run with every other.
             return list({e.source.identity: e for e in history if e.counts}.values())
         standing: list[_Seen] = []
         for entry in reversed(history):
             if not any(self._replaces(newer, entry) for newer in standing if newer.counts):
+                standing.append(entry)
+            elif len(rules) > 1 and self._proves_another_twin(entry, standing, rules):
                 standing.append(entry)
         standing.reverse()
         proof = [entry for entry in standing if entry.counts]
@@ -162,7 +164,20 @@ class Weighing:
         for rule in (rule for rule in rules if rule not in proven):
             for entry in passes:
                 if entry.counts and (doubt := self._rule_doubt(entry.source, rule, test)):
-                    self._drop(entry, doubt)
+                    if self._matcher(entry.source).applies(rule, self._set.test(test)):
+                        self._drop(entry, doubt)
+                    else:  # it still proves the others; `TargetEvidence` leaves it out for this one
+                        self._set.put_aside(entry.source, doubt, entry.result.issue, test)
+
+    def _proves_another_twin(self, entry: _Seen, newer: list[_Seen], rules: list[Rule]) -> bool:
+        test = self._set.test(entry.result.test)
+
+        def applies(rule: Rule, seen: _Seen) -> bool:
+            return seen.counts and self._matcher(seen.source).applies(rule, test)
+
+        if not all(seen.passed for seen in (entry, *newer)):
+            return False
+        return any(applies(r, entry) and not any(applies(r, seen) for seen in newer) for r in rules)
 
     def _drop(self, entry: _Seen, doubt: Doubt) -> None:
         entry.counts = False
