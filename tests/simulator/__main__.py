@@ -9,7 +9,7 @@ from tests.simulator.driver import DELAYED, MISSED, RED, simulate
 
 _FIGURES = ("histories", "runs of verify", "edits", "tests freed", RED, MISSED)
 _APART = (excuses.REGRESSED, excuses.LUCKY, excuses.UNSUSPECTED, excuses.UNREPORTED)
-_LIMITS = (excuses.MISREAD, excuses.UNREHEARSED, DELAYED)
+_LIMITS = (excuses.APART, excuses.UNREHEARSED, excuses.MISREAD, DELAYED)
 
 
 def main():

@@ -3,10 +3,9 @@
 import itertools
 from dataclasses import dataclass
 
+from skipctl.database.loading import Database
 from skipctl.features.prune.code_history import CodeHistory
 from skipctl.features.prune.set_aside import Doubt
-
-from skipctl.database.loading import Database
 
 
 @dataclass(eq=False)

@@ -151,7 +151,8 @@ class History:
         asked = {t for t, d in hidden.items() if not issues or set(issues) & set(d.issue_ids)}
         failed = {r.test for r in evidence.results if any(run.is_failure for run in r.runs)}
         is_complete = not evidence.stopped
-        trial = Trial(host, self.day, commit.day, asked, launcher.runs, failed, is_complete)
+        others = hidden.keys() - asked
+        trial = Trial(host, self.day, commit.day, asked, others, launcher.runs, failed, is_complete)
         self._figures.counts["runs of verify"] += 1
         self._say(f"day {self.day}: {host} verifies day {commit.day} {issues} {evidence.stopped}")
         for result in evidence.results:

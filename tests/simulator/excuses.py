@@ -10,6 +10,7 @@ UNSUSPECTED = "flaky, but never seen or said to be"
 UNREPORTED = "on an undeclared machine that sent no evidence"
 MISREAD = "flaky, but its failure was put down to another test or to a hang before it"
 UNREHEARSED = "--skip-to-xfail, which has no rehearsal, exposed pollution"
+APART = "a polluter and its victim were verified in separate runs"
 PASSES_FOR_A_FLAKY_TEST = 59
 
 
@@ -23,6 +24,8 @@ class Trial:
     """Of the commit that it ran. None: code that was never merged."""
     tests: set[str]
     """The hidden tests that it was asked about."""
+    left_out: set[str]
+    """The other hidden tests."""
     runs: dict
     reported: set[str]
     """The tests of which its evidence has a failure."""
@@ -48,6 +51,8 @@ def excuse(fault, host, test, decision, trials, filed_on):
     with_fault = [trial for trial in own if trial.code_day >= fault.start and trial.is_complete]
     if not with_fault:
         return REGRESSED if any(trial.code_day < fault.start for trial in own) else None
+    if fault.victim and all({fault.test, fault.victim} & trial.left_out for trial in with_fault):
+        return APART
     if fault.kind != "flake":
         return None
     runs = [run for trial in with_fault for run in trial.runs.get(test, ())]
