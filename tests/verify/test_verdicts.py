@@ -195,3 +195,11 @@ def test_work_that_is_not_pytest(project):
         "a b;c[float32]": "fixed",
         "other": "not-run",
     }
+
+
+def test_a_pattern_is_not_seen_whole_while_a_folder_skips_itself(project):
+    project.write("a/test_a.py", "def test_conv_small(): assert False")
+    project.write("b/conftest.py", "import pytest\npytest.importorskip('absent')")
+    project.write("b/test_b.py", "def test_conv_large(): pass")
+    project.issue("a", {"action": "skip", "tests": "test_conv_*"})
+    assert project.json("verify", "--repeat=1")["coverage"][0]["incomplete"] == ["test_conv_*"]

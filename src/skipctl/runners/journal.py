@@ -122,7 +122,7 @@ class Journal:
             if self._mode == "list":
                 collector.collect = list  # type: ignore[method-assign]
         report = (yield).get_result()
-        if report.failed or (report.skipped and is_file):
+        if report.failed or (report.skipped and not isinstance(collector, pytest.Class)):
             error = error_of(report, import_error(report))
             self.write("unimportable", file=file, status=report.outcome, error=error)
 

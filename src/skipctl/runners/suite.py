@@ -26,6 +26,8 @@ class SuiteFile:
 class Listing:
     files: list[str]
     broken_folders: list[Outcome]
+    is_complete: bool
+    """False if a folder's conftest.py fails, or skips the folder."""
     named_tests: dict[str, list[str]]
     """For files of which the arguments name only some tests."""
     options: list[str]
@@ -43,7 +45,13 @@ def list_files(runner: Runner) -> Listing:
             f"{cause}\n{output}"
         )
     broken = [failure for failure in process.import_failures.values() if failure.is_failure]
-    listing = Listing(list(dict.fromkeys(process.imported)), broken, {}, process.options)
+    listing = Listing(
+        list(dict.fromkeys(process.imported)),
+        broken,
+        not process.import_failures,
+        {},
+        process.options,
+    )
     path_of = runner.context.path_of
     whole = [path_of(path) for path in process.paths if "::" not in path]
     for argument in process.paths:

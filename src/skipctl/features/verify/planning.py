@@ -194,7 +194,7 @@ class Planner:
                 default = suite.list_files(replace(self._runner, context=plain))
             except SkipctlError:
                 return None
-        if default.broken_folders:
+        if not default.is_complete:
             return None
         return list(dict.fromkeys([*listing.files, *default.files]))
 
