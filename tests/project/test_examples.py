@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.project import REPOSITORY
 
-XDIST = ["-p", "xdist.plugin", "-n", "2"]
-
 
 def copy_example(project, name):
     shutil.copytree(REPOSITORY / "examples" / name, project.root, dirs_exist_ok=True)
@@ -27,13 +25,10 @@ def test_the_demo_ends_with_a_diff(project):
 )
 def test_pytorchs_own_operators(project):
     copy_example(project, "pytorch")
-    project.environment["OMP_NUM_THREADS"] = "1"
-    assert " failed" in project.pytest("-q", "-x", "-k", "fft", db=False, status=1).stdout
-    passed, xfailed = re.search(
-        r"(\d+) passed, 2 skipped, (\d+) xfailed in", project.pytest("-q", *XDIST).stdout
-    ).groups()
-    assert int(passed) > 2000
-    assert int(xfailed) > 200
+    # The whole example takes minutes on two cores, so this is a part with each kind of rule.
+    project.environment["PYTEST_ADDOPTS"] = "-k 'fft_rfft_ or _erf_ or _gcd_ or _polar_'"
+    assert " failed" in project.pytest("-q", "-x", db=False, status=1).stdout
+    assert re.search(r"\d\d passed, 2 skipped, \d\d xfailed in", project.pytest("-q").stdout)
     # One repeat, since each process imports all of PyTorch's operators.
     assert project.verdicts("--repeat", "1", "-o", "evidence.json") == {
         f"test_repeatable_erf_cpu_{dtype}": "fixed" for dtype in ("float16", "bfloat16")
