@@ -155,3 +155,16 @@ def test_a_gpu_that_stays_broken_condemns_nothing(project, has_check):
     project.configure(verify={"timeout": 1, "health_check": check if has_check else []})
     project.issue("a", {"action": "skip", "tests": ["test_hang", "test_later"]})
     assert project.verdicts(status=1) == {"test_hang": "still-failing", "test_later": "not-run"}
+
+
+def test_a_test_that_crashes_at_exit_does_not_show_that_the_gpu_is_broken(project):
+    project.write(
+        "test_a.py",
+        """
+        import atexit, os, time
+        def test_bad_exit(): atexit.register(os.abort)
+        def test_hang(): time.sleep(99)
+    """,
+    )
+    project.issue("a", {"action": "skip", "tests": "test_*"})
+    assert project.json("verify", "--repeat=2", "--timeout=2")["stopped"] is None

@@ -17,8 +17,12 @@ class Batch:
     """The tests that one process ran, in order."""
 
     outcomes: list[Outcome]
-    is_end_unexplained: bool = False
-    """It ended badly, and any of its tests may be the cause."""
+    has_bad_exit: bool = False
+    """That is charged to each test that passed, though only one may be the cause."""
+
+    @property
+    def first_test_fails(self) -> bool:
+        return self.outcomes[0].is_failure and not self.has_bad_exit
 
 
 def files_of(tests: Iterable[str]) -> tuple[str, ...]:
@@ -76,9 +80,10 @@ class Runner:
             return Batch([Outcome(test, Status.SKIPPED, reason) for test in tests])
         failure = process.failure_at_exit("")
         if failure and not self._is_usual(failure, task):
-            for test in [outcome.id for outcome in outcomes.values() if outcome.passed]:
+            passed = [outcome.id for outcome in outcomes.values() if outcome.passed]
+            for test in passed:
                 outcomes[test] = replace(failure, id=test)
-            return Batch(list(outcomes.values()), is_end_unexplained=len(outcomes) > 1)
+            return Batch(list(outcomes.values()), has_bad_exit=bool(passed))
         return Batch(list(outcomes.values()))
 
     def _is_usual(self, failure: Outcome, task: Task) -> bool:

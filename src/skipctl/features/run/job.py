@@ -102,8 +102,7 @@ class Job:
         canaries = list(dict.fromkeys(work.canaries.values())) if is_streak else []
 
         def failing_canary() -> str | None:
-            outcomes = (self._runner.run_once([test]).outcomes[0] for test in canaries)
-            return next((outcome.id for outcome in outcomes if outcome.is_failure), None)
+            return next((t for t in canaries if self._runner.run_once([t]).first_test_fails), None)
 
         symptom = lasting_symptom(self._runner, work.devices, work.health_check, failing_canary)
         faults = sum(o.is_fatal or o.status is Status.HUNG for _, o in failures)

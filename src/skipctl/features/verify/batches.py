@@ -86,8 +86,9 @@ class FileVerifier:
         by_id = {test.id: test for test in tests}
         for batch in run_batches(self._runner, tests):
             process = tuple(by_id[outcome.id] for outcome in batch.outcomes)
+            is_first_trusted = len(process) == 1 or not batch.has_bad_exit
             attempts = [
-                Attempt(test, outcome, process, test is process[0] and not batch.is_end_unexplained)
+                Attempt(test, outcome, process, test is process[0] and is_first_trusted)
                 for test, outcome in zip(process, batch.outcomes, strict=True)
             ]
             self._observe(self._runner, attempts)

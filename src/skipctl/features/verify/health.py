@@ -82,7 +82,7 @@ class Health:
                 next(run_batches(with_arguments(runner, test.pytest_arguments), [test]))
                 for test in canaries
             )
-            if canaries and all(batch.outcomes[0].is_failure for batch in batches):
+            if canaries and all(batch.first_test_fails for batch in batches):
                 return canaries[0].id
             return None
 
