@@ -17,9 +17,9 @@ from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.adding import add_issue
 from skipctl.features.triage.checking import Check
-from skipctl.features.triage.locating import Locator
 from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
 from skipctl.results.evidence import read_evidence
+from skipctl.results.locating import Locator
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_json
 from skipctl.trackers.state import TrackerState

@@ -8,12 +8,12 @@ from pathlib import Path
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
-from skipctl.features.triage.locating import Located, Locator
-from skipctl.features.triage.run_machines import RunMachines
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
 from skipctl.model.run_record import RunRecord
+from skipctl.results.locating import Located, Locator
+from skipctl.results.run_machines import RunMachines
 from skipctl.results.runs import read_run, reported_name
 from skipctl.results.sources import open_source, result_files
 from skipctl.rules.judge import rules_expecting

@@ -10,7 +10,6 @@ from pathlib import Path
 from skipctl.database import layout
 from skipctl.database.loading import Database
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.locating import Located, Locator
 from skipctl.features.triage.proposing import cause_for
 from skipctl.features.triage.scoping import Host, Scope, Scopes
 from skipctl.formats.bug_report.reading import ReportedFailures, read_report
@@ -20,6 +19,7 @@ from skipctl.model.links import parse_ticket
 from skipctl.model.nodeid import Arguments, NodeId, path_parts, without_steps_up
 from skipctl.model.outcome import Outcome, Problem, Status, Unnamed
 from skipctl.model.run_record import RunRecord
+from skipctl.results.locating import Located, Locator
 from skipctl.results.log_lines import clean
 from skipctl.results.runs import read_run
 from skipctl.results.sources import Source, open_source, result_files
