@@ -1,11 +1,73 @@
 """How many passes in a row show that a test no longer fails now and then."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 RISK = 0.05
 ASSUMED_FAILURE_RATE = 0.05
+_RAREST_FAILURE_RATE = 0.01
+_FEWEST_PASSES = 10
+_FAILURES_OF_A_REGRESSION = 4
+_FAILURES_THAT_SHOW_A_RATE = 5
 
 
-def passes_needed(failure_rate: float = ASSUMED_FAILURE_RATE) -> int:
-    """A test that still fails at this rate passes that often with a chance of at most RISK."""
-    return math.ceil(math.log(RISK) / math.log(1 - failure_rate))
+def passes_needed(failure_rate: float = ASSUMED_FAILURE_RATE, risk: float = RISK) -> int:
+    """A test that still fails at this rate passes that often with a chance of at most `risk`."""
+    return math.ceil(math.log(risk) / math.log(1 - failure_rate))
+
+
+def passes_after(failures: int, runs: int, risk: float = RISK) -> int:
+    """The same where the rate is known only from some runs: 190 after 1 in 10, 34 after 10 in 100.
+
+    If nothing has changed, all the failures fall before the last n runs with the chance
+    C(runs, failures) / C(runs + n, failures).
+    """
+    chance, passes = 1.0, 0
+    while chance > risk * (1 + 1e-9):  # rounding must not cost a pass
+        passes += 1
+        chance *= (runs + passes - failures) / (runs + passes)
+    return passes
+
+
+def failure_sample(has_failed: Sequence[bool]) -> tuple[int, int]:
+    """Return the failures and the runs up to the last failure, the oldest run being first."""
+    places = [place for place, failed in enumerate(has_failed, 1) if failed]
+    if len(places) < _FAILURES_THAT_SHOW_A_RATE:
+        return len(places), places[-1] if places else 0
+    # A long healthy past would dilute the rate.
+    longest_gap = max(later - earlier for earlier, later in pairwise(places))
+    return len(places), places[-1] - places[0] + min(places[0], 3 * longest_gap)
+
+
+def is_steady(has_failed: Sequence[bool]) -> bool:
+    """Whether the failures are those of a regression rather than of a flaky test."""
+    places = [place for place, failed in enumerate(has_failed) if failed]
+    if not places:
+        return True
+    is_one_stretch = places[-1] - places[0] + 1 == len(places)
+    return is_one_stretch and (places[0] == 0 or len(places) >= _FAILURES_OF_A_REGRESSION)
+
+
+def repeats_needed(has_failed: Sequence[bool]) -> int:
+    """Return the passes that a flaky test needs in one run of `verify`."""
+    if is_steady(has_failed):  # that shows no rate
+        return passes_needed()
+    return max(_FEWEST_PASSES, passes_after(*failure_sample(has_failed)))
+
+
+def nightly_passes_needed(has_failed: Sequence[bool]) -> int:
+    """Return the passes that a flaky test needs after its last failure, if prune looks nightly.
+
+    Each failure gives luck another try. So the stretch after failure k gets only the share
+    1 / (k (k + 1)) of the risk, and these shares add up to one.
+    """
+    failures, runs = failure_sample(has_failed)
+    if not failures or (is_steady(has_failed) and failures >= _FAILURES_OF_A_REGRESSION):
+        return passes_needed()
+    risk = RISK / (failures * (failures + 1))
+    if has_failed[0]:  # recording may have begun because of it, so it says nothing of the rate
+        failures, runs = failures - 1, runs - 1
+    if not failures:
+        return passes_needed(_RAREST_FAILURE_RATE, risk)
+    return max(_FEWEST_PASSES, passes_after(failures, runs, risk))
