@@ -1,0 +1,59 @@
+"""A run's outcomes, packed. Most tests pass every night, so a row for each would be mostly waste.
+
+Tests are numbered as they first appear. A block holds one run's cells for 2,048 tests in a row, as
+little-endian 32-bit numbers under zlib. A cell is 0 if the test did not run. Otherwise its low
+three bits are the status, and the rest is the number of its error, or 0.
+"""
+
+import sys
+import zlib
+from array import array
+
+from skipctl.model.outcome import Status
+
+SIZE = 2048
+# Stored, so the order never changes. Of two outcomes of a test in a run, the later here counts.
+_STATUSES = (
+    Status.SKIPPED,
+    Status.PASSED,
+    Status.RERUN,
+    Status.XFAILED,
+    Status.FAILED,
+    Status.HUNG,
+    Status.CRASHED,
+)
+CODES = {status: code for code, status in enumerate(_STATUSES, 1)}
+
+
+def cell(status: Status, error: int) -> int:
+    return CODES[status] | error << 3
+
+
+def read_cell(value: int) -> tuple[Status, int]:
+    return _STATUSES[(value & 7) - 1], value >> 3
+
+
+def worse(first: int, second: int) -> int:
+    return second if second & 7 > first & 7 else first
+
+
+def empty() -> "array[int]":
+    return array("I", bytes(4 * SIZE))
+
+
+def pack(cells: "array[int]") -> bytes:
+    if sys.byteorder == "big":
+        cells = cells[:]
+        cells.byteswap()
+    return zlib.compress(cells.tobytes())
+
+
+def unpack(data: bytes) -> "array[int]":
+    """Raise zlib.error if the block is damaged."""
+    raw = zlib.decompressobj().decompress(data, 4 * SIZE + 1)
+    if len(raw) != 4 * SIZE:
+        raise zlib.error("a block has the wrong size")
+    cells = array("I", raw)
+    if sys.byteorder == "big":
+        cells.byteswap()
+    return cells

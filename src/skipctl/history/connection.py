@@ -1,0 +1,118 @@
+"""Open the history, bring its format up to date, and say what is wrong with it."""
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy
+from sqlalchemy import Connection, Engine, exc
+
+from skipctl.history import tables
+from skipctl.history.address import Address, HistoryError
+from skipctl.support.writing import write_atomically
+
+_CONNECT_SECONDS = 10
+_LOCK_KEY = int.from_bytes(b"skipctl", "big")
+_LOCKED = ("database is locked", "lock timeout")
+
+
+def _engine(address: Address, wait_seconds: float) -> Engine:
+    if address.file:
+        url = sqlalchemy.URL.create("sqlite", database=str(address.file))
+        # Python's driver would begin transactions late, and leave schema changes out of them.
+        arguments = {"timeout": wait_seconds, "isolation_level": None}
+        return sqlalchemy.create_engine(url, connect_args=arguments)
+    try:
+        url = sqlalchemy.make_url(address.text).set(drivername="postgresql+psycopg")
+        if "connect_timeout" not in url.query:
+            url = url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS)})
+        return sqlalchemy.create_engine(url)
+    except ImportError:
+        remedy = "install skipctl with its `postgres` extra, or `pip install psycopg[binary]`"
+        raise HistoryError(f"the history {address} needs PostgreSQL's driver; {remedy}") from None
+    except (exc.ArgumentError, ValueError):
+        remedy = "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for @ in a password"
+        raise HistoryError(f"the history's address is not valid; {remedy}") from None
+
+
+@contextlib.contextmanager
+def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[Connection]:
+    """Yield one transaction. Writers take turns, and a reader sees one moment's state."""
+    file = address.file
+    if file and not writes and not file.exists():
+        raise HistoryError(f"there is no history at {address}; `skipctl record` starts it")
+    if file and writes:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if address.is_default and not file.with_name(".gitignore").exists():
+            write_atomically(file.with_name(".gitignore"), "*\n")
+    engine = _engine(address, wait_seconds)
+    try:
+        with engine.connect() as connection:
+            _begin(connection, writes=writes, wait_seconds=wait_seconds)
+            version = _version(connection, address)
+            if version != tables.VERSION:
+                if version is None and not writes:
+                    raise HistoryError(f"the history {address} is empty; `skipctl record` fills it")
+                if not writes:
+                    connection.rollback()
+                    _begin(connection, writes=True, wait_seconds=wait_seconds)
+                _migrate(connection)
+            yield connection
+            connection.commit()
+    except (exc.DBAPIError, zlib.error) as error:
+        raise _explained(error, address) from None
+    finally:
+        engine.dispose()
+
+
+def _begin(connection: Connection, *, writes: bool, wait_seconds: float) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        return
+    # A writer must see what the one before it committed while it waited.
+    level = "READ COMMITTED" if writes else "REPEATABLE READ"
+    connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {level}")
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = {max(1, int(wait_seconds * 1000))}")
+    if writes:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
+
+
+def _version(connection: Connection, address: Address) -> str | None:
+    if not sqlalchemy.inspect(connection).has_table(tables.VERSION_TABLE):
+        return None
+    version = str(connection.exec_driver_sql(f"SELECT * FROM {tables.VERSION_TABLE}").scalar())
+    if not version.isdecimal():
+        raise HistoryError(f"the history {address} is damaged: it has no version; restore a copy")
+    if int(version) > int(tables.VERSION):
+        raise HistoryError(
+            f"the history {address} has the newer version {version}; upgrade skipctl"
+        )
+    return version
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    folder = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", folder.replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def _explained(error: Exception, address: Address) -> HistoryError:
+    cause = address.scrub(str(getattr(error, "orig", error))).strip().partition("\n")[0]
+    if any(words in cause for words in _LOCKED):
+        remedy = "another program holds it; try again once that has ended"
+    elif address.file is None and isinstance(error, exc.OperationalError):
+        remedy = "check the address, and that the server runs"
+    elif address.file and not address.file.is_file():
+        remedy = "give the name of a file in a folder that can be written"
+    elif isinstance(error, exc.OperationalError) and "no such" not in cause:
+        remedy = "check the file's permissions and the free space"
+    else:
+        remedy = "it is damaged, closed to this user, or no history; restore a copy, or start anew"
+    return HistoryError(
+        f"cannot use the history {address} ({cause}); {remedy}. Nothing was changed"
+    )

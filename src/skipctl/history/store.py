@@ -1,0 +1,169 @@
+"""Write runs to the history, and read each test's entries back."""
+
+import contextlib
+import datetime
+import hashlib
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any
+
+from sqlalchemy import Connection, Table, delete, func, insert, select
+
+from skipctl.history import blocks
+from skipctl.history.address import Address
+from skipctl.history.connection import connect
+from skipctl.history.runs import Entry, NewRun, Run
+from skipctl.history.tables import BLOCKS, ERRORS, MACHINES, RUNS, TESTS
+from skipctl.model.outcome import Outcome
+
+WAIT_SECONDS = 120
+_LOOKED_UP_AT_ONCE = 900  # the fewest variables that an SQLite build allows
+_READ_WHOLE_FROM = 20_000
+
+
+@contextlib.contextmanager
+def open_history(
+    address: Address, *, writes: bool = False, wait_seconds: float = WAIT_SECONDS
+) -> Iterator["History"]:
+    """All that is done inside is one transaction. Any fault is a `HistoryError`."""
+    with connect(address, writes=writes, wait_seconds=wait_seconds) as connection:
+        yield History(connection)
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and neither engine half a surrogate pair."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _digest(text: str) -> int:
+    hashed = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest()
+    return int.from_bytes(hashed, "big", signed=True)
+
+
+class History:
+    def __init__(self, connection: Connection) -> None:
+        self._execute = connection.execute
+        self._outcome = cache(self._read_cell)
+
+    def _numbers(self, table: Table, texts: Iterable[str], *, add: bool) -> dict[str, int]:
+        digests = {text: _digest(text) for text in texts}
+        wanted, query = list(digests.values()), select(table.c.digest, table.c.number)
+        queries = [query]
+        if len(wanted) < _READ_WHOLE_FROM:
+            starts = range(0, len(wanted), _LOOKED_UP_AT_ONCE)
+            parts = (wanted[start : start + _LOOKED_UP_AT_ONCE] for start in starts)
+            queries = [query.where(table.c.digest.in_(part)) for part in parts]
+        known = {digest: number for each in queries for digest, number in self._execute(each).all()}
+        if add and (new := {digest: t for t, digest in digests.items() if digest not in known}):
+            known.update(zip(new, range(self._next_number(table), 2**31), strict=False))
+            rows = [{"number": known[d], "digest": d, "text": _storable(t)} for d, t in new.items()]
+            self._execute(insert(table), rows)
+        return {text: known[digest] for text, digest in digests.items() if digest in known}
+
+    def _next_number(self, table: Table) -> int:
+        return int(self._execute(select(func.max(table.c.number))).scalar() or 0) + 1
+
+    def add(self, new: NewRun) -> bool:
+        """Store a run, and say whether it is new. Further files of a known run are merged in."""
+        known = self._execute(select(RUNS.c.number).where(RUNS.c.key == new.run.key)).scalar()
+        number = known or self._add_run(new)
+        tests = self._numbers(TESTS, new.outcomes, add=True)
+        failures = (outcome.error for outcome in new.outcomes.values() if outcome.is_failure)
+        errors = self._numbers(ERRORS, failures, add=True)
+        cells: dict[int, Any] = defaultdict(blocks.empty)
+        if known:
+            query = select(BLOCKS.c.block, BLOCKS.c.cells).where(BLOCKS.c.run == number)
+            cells.update({block: blocks.unpack(data) for block, data in self._execute(query)})
+            self._execute(delete(BLOCKS).where(BLOCKS.c.run == number))
+        for test, outcome in new.outcomes.items():
+            block, place = divmod(tests[test], blocks.SIZE)
+            cell = blocks.cell(outcome.status, errors.get(outcome.error, 0))
+            cells[block][place] = blocks.worse(cells[block][place], cell)
+        if cells:
+            rows = [{"block": b, "run": number, "cells": blocks.pack(c)} for b, c in cells.items()]
+            self._execute(insert(BLOCKS), rows)
+        return known is None
+
+    def _add_run(self, new: NewRun) -> int:
+        run, number = new.run, self._next_number(RUNS)
+        machine = json.dumps(run.machine, sort_keys=True)
+        row = {
+            "number": number,
+            "key": run.key,
+            "time": run.time.timestamp(),
+            "machine": self._numbers(MACHINES, [machine], add=True)[machine],
+            "target": run.target and _storable(run.target),
+            "commit": run.commit and _storable(run.commit),
+            "options": json.dumps(run.options),
+            "is_stated": run.is_stated,
+            "evidence": zlib.compress(new.evidence.encode()) if new.evidence else None,
+        }
+        self._execute(insert(RUNS), row)
+        return number
+
+    def drop_before(self, time: datetime.datetime) -> int:
+        """Return how many runs went. Their space is used again by later ones."""
+        is_old = RUNS.c.time < time.timestamp()
+        self._execute(delete(BLOCKS).where(BLOCKS.c.run.in_(select(RUNS.c.number).where(is_old))))
+        return self._execute(delete(RUNS).where(is_old)).rowcount
+
+    @cached_property
+    def _runs(self) -> dict[int, Run]:
+        machines = {n: json.loads(text) for n, _, text in self._execute(select(MACHINES))}
+        columns = [column for column in RUNS.c if column is not RUNS.c.evidence]
+        query = select(*columns, RUNS.c.evidence.is_not(None)).order_by(RUNS.c.time, RUNS.c.number)
+        read_options = cache(json.loads)
+        return {
+            number: Run(
+                key,
+                datetime.datetime.fromtimestamp(time, datetime.timezone.utc),
+                machines[machine],
+                target,
+                commit,
+                read_options(options),
+                *map(bool, flags),
+            )
+            for number, key, time, machine, target, commit, options, *flags in self._execute(query)
+        }
+
+    def runs(self) -> list[Run]:
+        """The oldest first. Runs with equal machines share one `machine` object."""
+        return list(self._runs.values())
+
+    def evidence(self, run: Run) -> str:
+        data = self._execute(select(RUNS.c.evidence).where(RUNS.c.key == run.key)).scalar_one()
+        return zlib.decompress(data).decode()
+
+    def tests(self, containing: str = "") -> list[str]:
+        query = select(TESTS.c.text).order_by(TESTS.c.number)
+        if containing:
+            query = query.where(TESTS.c.text.contains(_storable(containing), autoescape=True))
+        # SQLite's LIKE ignores letter case.
+        return [test for test in self._execute(query).scalars() if containing in test]
+
+    def entries(
+        self, tests: Iterable[str], runs: Collection[Run] | None = None
+    ) -> Iterator[tuple[str, list[Entry]]]:
+        """Yield each known test with its entries, the oldest first, in all runs or in these."""
+        by_block = defaultdict(list)
+        for test, number in self._numbers(TESTS, tests, add=False).items():
+            by_block[number // blocks.SIZE].append((test, number % blocks.SIZE))
+        chosen = None if runs is None else set(runs)
+        wanted = {n: run for n, run in self._runs.items() if chosen is None or run in chosen}
+        for block, places in by_block.items():
+            query = select(BLOCKS.c.run, BLOCKS.c.cells).where(BLOCKS.c.block == block)
+            stored = {row.run: row.cells for row in self._execute(query)}
+            columns = [(run, blocks.unpack(stored[n])) for n, run in wanted.items() if n in stored]
+            for test, place in places:
+                cells = ((run, cells[place]) for run, cells in columns)
+                yield test, [Entry(run, self._outcome(cell)) for run, cell in cells if cell]
+
+    def _read_cell(self, cell: int) -> Outcome:
+        status, error = blocks.read_cell(cell)
+        query = select(ERRORS.c.text).where(ERRORS.c.number == error)
+        return Outcome("", status, (self._execute(query).scalar() or "") if error else "")
