@@ -19,6 +19,7 @@ COMMANDS = {
     "prune": "Turn evidence from many machines into edits.",
     "lint": "Check the database, and the impact of a change.",
     "check": "Sort a finished run's failures into new and known.",
+    "record": "Store finished runs in the history.",
     "env": "Print a test's workaround variables for a shell.",
     "add": "Write a known issue from flags, results or a bug report.",
     "import": "Import today's skip lists.",

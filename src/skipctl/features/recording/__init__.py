@@ -1,0 +1,1 @@
+"""Store finished runs and evidence in the history."""
