@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -23,3 +25,24 @@ def project(tmp_path):
     from tests.support.project import Project
 
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from tests.support import postgres
+
+    with postgres.server() as address:
+        yield address
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def history_address(request, tmp_path):
+    """An empty history on each engine."""
+    if request.param == "sqlite":
+        return str(tmp_path / "history.sqlite")
+    server, name = request.getfixturevalue("postgres_server"), f"t{uuid.uuid4().hex}"
+    import psycopg
+
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{server}/{name}"
