@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from skipctl.database import layout
 from skipctl.support import limits
@@ -65,3 +66,35 @@ def files_at(
             blobs[sha] = commit.repo.git.get_object_data(sha)[3]
         files[name] = blobs[sha]
     return files
+
+
+class FileChange(NamedTuple):
+    commit: str
+    date: datetime.date
+    name: str
+    """The file's path inside the database."""
+    old_blob: str
+    new_blob: str | None
+    """None if the file was deleted."""
+
+
+def changed_files(repository: Repo, folder: str, most_commits: int) -> Iterator[FileChange]:
+    """Yield the edits and deletions of a database's files, the newest first, from one git call."""
+    prefix = "" if folder == "." else f"{folder}/"
+    # A branch's change counts from its merge. The other flags undo a user's settings.
+    log = repository.git.log(
+        *("--first-parent", "-m", "--raw", "-z", "--no-abbrev", "--diff-filter=DM"),
+        *("--no-renames", "--no-show-signature", "--no-color", "--format=%H %ct"),
+        *(f"--max-count={most_commits}", "--", f":(top,literal){prefix}"),
+    )
+    fields = iter(log.split("\0"))
+    commit, seconds = "", "0"
+    for words in filter(None, map(str.split, fields)):
+        if not words[0].startswith(":"):
+            commit, seconds = words
+            continue
+        mode, _, old, new, status = words
+        name = next(fields)[len(prefix) :]
+        if mode.startswith(":100") and layout.is_database_file(name):
+            date = datetime.datetime.fromtimestamp(int(seconds), datetime.timezone.utc).date()
+            yield FileChange(commit, date, name, old, None if status == "D" else new)

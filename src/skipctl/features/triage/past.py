@@ -1,0 +1,130 @@
+"""What the history says of the tests that fail now."""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skipctl.database.choice import MachineChoice
+from skipctl.history.fleet import Fleet
+from skipctl.history.runs import Entry, Run
+from skipctl.model.flakiness import is_steady
+from skipctl.model.nodeid import Parts
+from skipctl.model.outcome import Event, Outcome, Status
+from skipctl.model.run_record import RunRecord
+from skipctl.results.locating import Located
+from skipctl.results.sources import open_source
+
+if TYPE_CHECKING:
+    from skipctl.history.store import History
+
+_LATEST_RUNS_COMPARED = 64
+
+
+@dataclass(frozen=True)
+class Past:
+    """One test on one target. Skips and victims are no runs."""
+
+    failures: int
+    runs: int
+    has_flaked: bool
+    failing_since: datetime.datetime | None = None
+    """When the failures began that last to the newest run."""
+
+
+def stored_id(located: Located, base: Parts) -> str:
+    """Return a test's id as the history has it."""
+    return located.test.text(base) if located.place.is_certain else located.id
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+class RunsInHand:
+    """Recognizes the results being judged among the stored runs: they are not their own past."""
+
+    def __init__(self, choice: MachineChoice | None = None) -> None:
+        self._choices = [MachineChoice(), *filter(None, [choice])]
+        self._recorded: set[tuple[str, str]] = set()
+        self._unrecorded: dict[Path, None] = {}
+
+    def watch(self, path: Path, events: Iterable[Event]) -> Iterator[Event]:
+        """Pass a file's events on, noting which runs they belong to."""
+        record = None
+        for event in events:
+            if isinstance(event, RunRecord):
+                record = event
+            elif isinstance(event, Outcome) and record and event.origin.machine:
+                self._recorded.add((record.id, event.origin.machine))
+            elif isinstance(event, Outcome):
+                self._unrecorded[path] = None
+            yield event
+
+    def keys(self, runs: Sequence[Run]) -> set[str]:
+        """Return the keys that `record` gave these results, if it has seen them."""
+        keys = set()
+        for run_id, machine in self._recorded:
+            try:
+                keys.add(_key(run_id, json.loads(machine)))
+            except (ValueError, RecursionError):  # `record` refuses such a run
+                continue
+        # Results with no record are known by their content, and by the flags they were given with.
+        files = [_content(path) for path in self._unrecorded if path.is_file()]
+        latest = runs[-max(_LATEST_RUNS_COMPARED, len(files)) :] if files else []
+        stated = {(run.target, time, run.commit) for run in latest for time in (None, run.time)}
+        for choice in self._choices:
+            for target, time, commit in stated:
+                flags = target, vars(choice.overrides), time, commit
+                keys.update(_key(*content, *flags) for content in files)
+        return keys
+
+
+def _content(path: Path) -> tuple[str, str]:
+    with open_source(path) as source:
+        digest = hashlib.sha256(source.head.encode())
+        while text := source.rest.read(1 << 20):
+            digest.update(text.encode())
+        return digest.hexdigest(), path.name if source.kind == "accuracy" else ""
+
+
+def flake_record(
+    history: History,
+    fleet: Fleet,
+    tests: Mapping[str, Collection[str]],
+    in_hand: RunsInHand | None = None,
+) -> dict[tuple[str, str], Past]:
+    """`tests` has stored ids by target. The answer is by test and target, for those that ran."""
+    stored = history.runs()
+    own = in_hand.keys(stored) if in_hand else set()
+    targets = {run: fleet.target(run) for run in stored if run.key not in own}
+    wanted = {target: set(ids) for target, ids in tests.items()}
+    runs = [run for run, target in targets.items() if target in wanted]
+    found = {}
+    for test, entries in history.entries(set().union(*wanted.values()), runs):
+        by_target = defaultdict(list)
+        for entry in entries:
+            if entry.outcome.status is not Status.SKIPPED and test in wanted[targets[entry.run]]:
+                by_target[targets[entry.run]].append(entry)
+        found.update({(test, target): _past(ran) for target, ran in by_target.items()})
+    return found
+
+
+def _past(entries: Sequence[Entry]) -> Past:
+    has_failed = [not entry.outcome.passed for entry in entries]
+    since = None
+    for entry in reversed(entries):
+        if entry.outcome.status in (Status.PASSED, Status.RERUN):
+            break
+        since = entry.run.time
+    was_retried = any(entry.outcome.status is Status.RERUN for entry in entries)
+    # Failures that only began lately, and go on in the run in hand, are a regression however few.
+    is_one_stretch = since is not None and has_failed == sorted(has_failed)
+    has_flaked = was_retried or not (is_one_stretch or is_steady(has_failed))
+    return Past(sum(has_failed), len(entries), has_flaked, since)
