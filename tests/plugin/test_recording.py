@@ -50,7 +50,9 @@ def test_the_xml_records_its_run_and_no_secret(suite, options):
     assert (record.target, record.commit) == ("here", suite.git("rev-parse", "HEAD"))
     assert record.machine["sources"]["platform"] == "no GPU found"
     assert record.machine["env"] == {"HUB_KEY": REDACTED, "MODE": "fast"}
-    assert record.machine["packages"] == {"no": None}
+    packages = record.machine["packages"]
+    assert (packages["no"], packages["pytest"]) == (None, pytest.__version__)
+    assert packages["python"]
     assert record.options[-2:] == ["--hub-token", REDACTED]
     assert cases == [{"skipctl_id": "test_a.py::test_f"}]
     assert SECRET not in suite.read("out.xml")

@@ -11,11 +11,29 @@ import pytest
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import FACTS, Machine
 from skipctl.machine.resolve import Overrides, this_machine
+from skipctl.machine.targets import only_satisfied
 from skipctl.model import junit
 from skipctl.model.run_record import Redactor, RunRecord
 from skipctl.pytest_io.options import effective_arguments
 from skipctl.support.commits import current_commit
 from skipctl.support.errors import SkipctlError
+
+# So that the history can say which update broke a test. Listing all that is installed is slow.
+_USUAL_PACKAGES = (
+    "python",
+    "pytest",
+    "torch",
+    "torchvision",
+    "triton",
+    "triton-xpu",
+    "pytorch-triton",
+    "pytorch-triton-xpu",
+    "pytorch-triton-rocm",
+    "intel-sycl-rt",
+    "numpy",
+    "scipy",
+    "transformers",
+)
 
 
 def named_target(config: pytest.Config) -> str | None:
@@ -25,6 +43,7 @@ def named_target(config: pytest.Config) -> str | None:
 def whole_machine(catalog: Catalog, overrides: Overrides, environ: Mapping[str, str]) -> Machine:
     """Detect every fact, since rules that are written from these results may ask for any."""
     asked = {key: set[str]() for key in FACTS} | catalog.required_facts()
+    asked["packages"].update(_USUAL_PACKAGES)
     for target in catalog.targets.values():
         asked["packages"].update(target.packages)
         asked["env"].update(target.env)
@@ -72,9 +91,7 @@ class Recording:
                 report.user_properties.append(own)
 
     def _satisfied_target(self, facts: Mapping[str, Any]) -> str | None:
-        machine = Machine.from_json(facts, self._catalog.table)
-        names = [name for name, other in self._catalog.targets.items() if machine.satisfies(other)]
-        return names[0] if len(names) == 1 else None
+        return only_satisfied(Machine.from_json(facts, self._catalog.table), self._catalog.targets)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

@@ -13,6 +13,7 @@ from skipctl.features.run.folder import RunFolder
 from skipctl.features.run.job import Job, SharedWork
 from skipctl.features.run.paths import requested_paths
 from skipctl.machine.platforms import CPU
+from skipctl.machine.targets import only_satisfied
 from skipctl.model.outcome import Outcome
 from skipctl.model.run_record import RunRecord
 from skipctl.runners.context import RunContext, suite_context
@@ -85,7 +86,8 @@ class SuiteRun:
         runners = self._devices.runners(runner, self._request.jobs)
         listing = list_files(Runner(context, self.stop))
         files = self._own_files(listing)
-        commit, target = current_commit(self._database.folder), self._request.choice.target
+        commit, targets = current_commit(self._database.folder), self._database.catalog.targets
+        target = self._request.choice.target or only_satisfied(self.machine, targets)
         record = RunRecord(self.machine.to_json(), listing.options, target, commit)
         stored = json.loads(record.to_text())
         del stored["machine"]["sources"]
