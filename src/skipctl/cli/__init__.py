@@ -20,6 +20,7 @@ COMMANDS = {
     "lint": "Check the database, and the impact of a change.",
     "check": "Sort a finished run's failures into new and known.",
     "record": "Store finished runs in the history.",
+    "history": "Show how often a test fails, since when, and what changed.",
     "env": "Print a test's workaround variables for a shell.",
     "add": "Write a known issue from flags, results or a bug report.",
     "import": "Import today's skip lists.",
