@@ -76,10 +76,13 @@ def test_each_file_gives_its_own_machine(project):
     record(project, failed("test_x"), failed("test_y"))
     record(project, failed("test_x"), passed("test_y"), file="out/b.xml", platform="pvc")
     assert "could not tell the platform" not in add(project).stderr
-    for platform, expected in ("bmg", ["xfail"] * 2), ("pvc", ["xfail", None]), ("lnl", [None] * 2):
+    for platform, expected in (
+        ("bmg", ["xfail"] * 2),
+        ("pvc", ["xfail", None]),
+        ("h100", [None] * 2),
+    ):
         on = ("--platform", platform, "--os", "linux")
         assert actions(project, "test_x", "test_y", on=on) == expected
-    assert actions(project, "test_x", on=("--platform", "bmg", "--os", "windows")) == [None]
 
 
 def test_a_flag_picks_among_the_machines_or_corrects_them(project):

@@ -28,9 +28,11 @@ def _assignment(text: str) -> tuple[str, str]:
 @options.database_option
 @click.option(
     "--from",
-    "source",
+    "sources",
     metavar="PATH|URL",
-    help="Results or their folder, a bug report (- for stdin), or a ticket.",
+    multiple=True,
+    help="Results or their folder (repeat for several machines), a bug report (- for stdin), or a "
+    "ticket.",
 )
 @click.option("--title", help="What is wrong, in one line.")
 @click.option(
@@ -76,7 +78,9 @@ def _assignment(text: str) -> tuple[str, str]:
 @options.inventory_option
 @click.option("--dry-run", is_flag=True, help="Print the YAML, and write nothing.")
 @options.format_option()
-def command(databases: options.Databases, output_format: str, **fields: Any) -> None:
+def command(
+    databases: options.Databases, sources: tuple[str, ...], output_format: str, **fields: Any
+) -> None:
     """Write a known issue from flags, a run's new failures, a bug report or a ticket. Flags
     replace what the source says.
 
@@ -86,7 +90,7 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
       skipctl add --from report.txt --dry-run
       skipctl add --title "No erf in int8" --test test_erf_xpu_int8 --error "not implemented"
     """
-    request = Request(**fields)
+    request = Request(sources[0] if sources else None, more_sources=sources[1:], **fields)
     if not (request.source or request.title or request.test):
         raise click.UsageError("give --from, or --title and --test")
     addition = add_issue(databases.load_or_start(to_write=not request.dry_run), request)
@@ -103,6 +107,7 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
                 "yaml": addition.text,
                 "doubts": addition.doubts,
                 "victims": addition.victims,
+                "inferred": [inference.to_json() for inference in addition.inferences],
             }
         )
     elif request.dry_run or path is None:

@@ -31,3 +31,5 @@ class Request:
     root: Path | None = None
     inventory: Path | None = None
     dry_run: bool = False
+    more_sources: Sequence[str] = ()
+    """Further results, as of other machines."""

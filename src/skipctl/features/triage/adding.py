@@ -11,7 +11,9 @@ from skipctl.edit.changes import Changes
 from skipctl.edit.editor import Data, written_rule
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.filing import draft_rules, write_issue
+from skipctl.features.triage.findings import Findings
 from skipctl.features.triage.gathering import gather
+from skipctl.features.triage.inferring import Inference
 from skipctl.features.triage.self_check import check_rules
 from skipctl.model.links import parse_ticket
 from skipctl.model.nodeid import path_parts
@@ -30,6 +32,7 @@ class Addition:
     is_changed: bool = False
     doubts: list[str] = field(default_factory=list)
     victims: list[str] = field(default_factory=list)
+    inferences: list[Inference] = field(default_factory=list)
 
 
 def add_issue(database: Database, request: Request) -> Addition:
@@ -56,13 +59,16 @@ def add_issue(database: Database, request: Request) -> Addition:
     if not request.dry_run:
         changes.apply()
     path = database.folder / editor.name
-    doubts = found.notes + _doubts(rules, [*request.link, *editor.issue.links])
-    return Addition(path, decode(content, path)[0], is_new, bool(changes), doubts, found.victims)
+    doubts = found.notes + _doubts(found, rules, [*request.link, *editor.issue.links])
+    text = decode(content, path)[0]
+    return Addition(path, text, is_new, bool(changes), doubts, found.victims, found.inferences)
 
 
-def _doubts(rules: Sequence[Data], links: Sequence[str]) -> list[str]:
+def _doubts(found: Findings, rules: Sequence[Data], links: Sequence[str]) -> list[str]:
     unknown = []
-    conditions = [condition for rule in rules for condition in rule["when"] or [{}]]
+    # What an inferred condition leaves out was found not to matter.
+    scopes = [failure.scope for failure in found.failures if not failure.inference]
+    conditions = [condition for scope in scopes for condition in scope.when or [{}]]
     if not rules:
         unknown.append(
             "the tests, so the issue gets no rule, and the flags for a rule have no effect; "

@@ -12,7 +12,7 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import Data, IssueEditor
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.gathering import Failure, Findings
+from skipctl.features.triage.findings import Failure, Findings
 from skipctl.features.triage.proposing import (
     Neighbours,
     cause_for,

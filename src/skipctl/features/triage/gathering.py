@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from skipctl.database import layout
 from skipctl.database.loading import Database
 from skipctl.features.triage.add_request import Request
+from skipctl.features.triage.comparing import Comparison
+from skipctl.features.triage.findings import Failure, Findings, Result
+from skipctl.features.triage.inferring import Inferrer
 from skipctl.features.triage.proposing import cause_for
-from skipctl.features.triage.scoping import Host, Scope, Scopes
-from skipctl.formats.bug_report.reading import ReportedFailures, read_report
+from skipctl.features.triage.scoping import Host, Scopes
+from skipctl.formats.bug_report.reading import read_report
 from skipctl.machine.facts import Machine
 from skipctl.model.dtypes import lookup_dtype
 from skipctl.model.links import parse_ticket
@@ -36,54 +38,6 @@ from skipctl.support.text import count, strip_paste_artifacts
 _LOG_START = re.compile(
     r"=+ .* =+|[.FEsxXR]{1,200}(?: +\[.*\]|Fatal.*)?|bringing up nodes.*|[$+>] .*|##\[.*"
 )
-
-
-@dataclass(eq=False, slots=True)
-class Result:
-    """One outcome of one test in a run."""
-
-    id: str
-    """From the repository's root, where that is known."""
-    located: Located
-    outcome: Outcome
-    host: Host
-    file: Path
-    options: tuple[str, ...] | None = None
-    """pytest's arguments, if the run has a record."""
-
-    @property
-    def test(self) -> NodeId:
-        return self.located.test
-
-    @property
-    def passed(self) -> bool:
-        return self.outcome.passed or self.outcome.is_strict_xpass
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome.is_failure and not self.outcome.victim_of and not self.passed
-
-
-@dataclass
-class Failure:
-    """Something to file."""
-
-    outcome: Outcome
-    """Its id is the selector to write."""
-    scope: Scope
-    result: Result | None = None
-    is_verbatim: bool = False
-    """The selector is the user's or the report's own, and is written as it is."""
-
-
-@dataclass
-class Findings:
-    report: ReportedFailures = field(default_factory=ReportedFailures)
-    failures: list[Failure] = field(default_factory=list)
-    is_a_run: bool = False
-    results: list[Result] = field(default_factory=list)
-    victims: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def gather(database: Database, request: Request) -> Findings:
@@ -112,10 +66,14 @@ class _Gatherer:
 
     def gather(self) -> Findings:
         source, found = self._request.source, self._found
-        if source and re.match(r"https?://", source):
+        sources = [source, *self._request.more_sources] if source else []
+        urls = [name for name in sources if re.match(r"https?://", name)]
+        if urls and len(sources) > 1:
+            raise _not_results(urls[0])
+        if source and urls:
             found.report = read_report(_ticket_text(source), self._catalog.table)
         elif source:
-            self._read_files(source)
+            self._read_files(sources)
         elif self._request.root:
             found.notes.append("--root has no effect: it places the paths of --from")
         if found.is_a_run:
@@ -124,29 +82,41 @@ class _Gatherer:
             self._take_report()
         return found
 
-    def _read_files(self, name: str) -> None:
+    def _read_files(self, names: Sequence[str]) -> None:
+        has_tests: dict[Path, bool] = {}
+        for name in dict.fromkeys(names):
+            self._read_source(name, has_tests, is_alone=len(set(names)) == 1)
+
+    def _read_source(self, name: str, read: dict[Path, bool], *, is_alone: bool) -> None:
+        """`read` has the files that were read before, and whether each holds a test."""
         has_tests = False
         for path, is_found in result_files([Path(name)]):
+            if path.resolve() in read:
+                has_tests |= read[path.resolve()]
+                continue
             with open_source(path) as source:
                 if not is_found and _is_a_report(source):
+                    if not is_alone:
+                        raise _not_results(name)
                     text = source.whole_text(limits.REPORT_BYTES)
                     if text is None:
                         raise too_large(path, limits.REPORT_BYTES)
                     self._found.report = read_report(text, self._catalog.table)
                     return
                 if not is_found or source.kind != "junit" or "<testsuite" in source.head:
-                    has_tests |= self._read_results(source, is_found=is_found)
+                    read[path.resolve()] = self._read_results(source, is_found=is_found)
+                    has_tests |= read[path.resolve()]
         if not has_tests:
             raise SkipctlError("no test results found; give a JUnit file or a log", name)
         self._found.is_a_run = True
 
     def _read_results(self, source: Source, *, is_found: bool) -> bool:
         """Return whether the file holds any test."""
-        target, options, has_tests = None, None, False
+        target, options, commit, has_tests = None, None, None, False
         results: list[Result] = []
         for event in read_run(source, self._catalog.fatal_errors):
             if isinstance(event, RunRecord):
-                target, options = event.target, tuple(event.options)
+                target, options, commit = event.target, tuple(event.options), event.commit
             elif isinstance(event, Problem):
                 if not is_found or source.kind != "text":
                     self._found.notes.append(f"{display_path(source.path)}: {event.text}")
@@ -157,7 +127,7 @@ class _Gatherer:
                 host = self._host(event.origin.machine, target, source.path)
                 result = Result(self._full_id(located), located, event, host, source.path)
                 if host.is_recorded:
-                    result.options = options
+                    result.options, result.commit = options, commit
                 results.append(result)
         self._found.results += _without_first_attempts(results)
         return has_tests or bool(results)
@@ -217,17 +187,15 @@ class _Gatherer:
         # A folder may hold a run twice, and its log knows less than its XML.
         recorded = {result.id for result in found.results if result.host.is_recorded}
         found.results = [r for r in found.results if r.host.is_recorded or r.id not in recorded]
-        passed_on: dict[str, dict[Host, None]] = defaultdict(dict)
-        for result in found.results:
-            if result.passed or result.outcome.status is Status.RERUN:
-                passed_on[result.id][result.host] = None
-        for result in self._within_flags([r for r in found.results if self._is_new(r)]):
-            scope = self._scopes.of_results(result.host, tuple(passed_on.get(result.id, ())))
-            outcome = replace(result.outcome, id=result.id, classname=None)
-            found.failures.append(Failure(outcome, scope, result))
+        new = self._within_flags([result for result in found.results if self._is_new(result)])
+        hosts = {result.host: None for result in found.results}
+        inferrer = Inferrer(hosts, self._scopes, self._catalog.tags)
+        comparison = Comparison(found.results, new, inferrer)
+        found.failures = comparison.failures()
         if self._request.test:
             found.failures = self._named(found.failures)
         self._check_roots([failure.result for failure in found.failures if failure.result])
+        comparison.explain(found)
         self._note_what_is_not_filed()
 
     def _is_new(self, result: Result) -> bool:
@@ -345,6 +313,13 @@ def _without_first_attempts(results: Sequence[Result]) -> list[Result]:
         if key not in failing or result.outcome.is_failure:
             kept.append(result)
     return kept[::-1]
+
+
+def _not_results(name: str) -> SkipctlError:
+    return SkipctlError(
+        f"{name} is a report or a ticket, and only results can be combined; give it as the only "
+        "--from, or name the ticket with --link"
+    )
 
 
 def _ticket_text(url: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from skipctl.database.loading import Database
 from skipctl.database.outputs import PYTEST_CONFIG_FILES
 from skipctl.edit.editor import IssueEditor
-from skipctl.features.triage.gathering import Findings
+from skipctl.features.triage.findings import Findings
 from skipctl.features.triage.run_options import Option, as_arguments, beyond, parse_options
 
 

@@ -51,6 +51,7 @@ class Scopes:
         self._target = request.target
         self._flags = _flag_condition(request)
         self._wanted = self._parsed(self._flags)
+        self.has_target = bool(request.target)
         self.of_results = cache(self._of_results)
 
     def recorded(self, text: str, target: str | None) -> Host:
@@ -98,21 +99,20 @@ class Scopes:
         if self._target:
             when, unless = self._of_target(self._target)
             conditions = [{**condition, **when} for condition in conditions]
-        return self._scope(conditions, unless)
+        return self.under_flags(conditions, unless)
 
-    def _of_results(self, host: Host, passed_on: tuple[Host, ...]) -> Scope:
+    def _of_results(self, host: Host, passed_on: tuple[Host, ...], also_passed: bool) -> Scope:
         when, unless = self._identity(host.machine), list[Data]()
         if host.target:
             when, unless = self._of_target(host.target)
-        also_passed = False
         for other in passed_on:
             if not self._exclude(when, unless, host.machine, other.machine):
                 also_passed = True
-        scope = self._scope([when], unless)
+        scope = self.under_flags([when], unless)
         scope.also_passed = also_passed
         return scope
 
-    def _scope(self, conditions: Iterable[Condition], unless: list[Data]) -> Scope:
+    def under_flags(self, conditions: Iterable[Condition], unless: list[Data]) -> Scope:
         merged = [_overlaid(condition, self._flags) for condition in conditions]
         return Scope(joined(merged), unless)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.gathering import Findings, Result, decision_for
+from skipctl.features.triage.findings import Findings, Result
+from skipctl.features.triage.gathering import decision_for
 from skipctl.features.triage.proposing import without_addresses
 from skipctl.features.triage.scoping import Host
 from skipctl.rules.conditions import holds

@@ -1,0 +1,62 @@
+"""What `add` found in its source."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skipctl.features.triage.inferring import Inference
+from skipctl.features.triage.scoping import Host, Scope
+from skipctl.formats.bug_report.reading import ReportedFailures
+from skipctl.model.nodeid import NodeId
+from skipctl.model.outcome import Outcome
+from skipctl.results.locating import Located
+
+
+@dataclass(eq=False, slots=True)
+class Result:
+    """One outcome of one test in a run."""
+
+    id: str
+    """From the repository's root, where that is known."""
+    located: Located
+    outcome: Outcome
+    host: Host
+    file: Path
+    options: tuple[str, ...] | None = None
+    """pytest's arguments, if the run has a record."""
+    commit: str | None = None
+
+    @property
+    def test(self) -> NodeId:
+        return self.located.test
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.passed or self.outcome.is_strict_xpass
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome.is_failure and not self.outcome.victim_of and not self.passed
+
+
+@dataclass
+class Failure:
+    """Something to file."""
+
+    outcome: Outcome
+    """Its id is the selector to write."""
+    scope: Scope
+    result: Result | None = None
+    is_verbatim: bool = False
+    """The selector is the user's or the report's own, and is written as it is."""
+    inference: Inference | None = None
+
+
+@dataclass
+class Findings:
+    report: ReportedFailures = field(default_factory=ReportedFailures)
+    failures: list[Failure] = field(default_factory=list)
+    is_a_run: bool = False
+    results: list[Result] = field(default_factory=list)
+    victims: list[str] = field(default_factory=list)
+    inferences: list[Inference] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
