@@ -1,9 +1,14 @@
 import gzip
+from pathlib import Path
 
 import pytest
 
+from skipctl.features.recording.times import parse_time
 from skipctl.history.address import Address
 from skipctl.history.store import open_history
+from skipctl.model.outcome import Outcome, Status
+from skipctl.model.run_record import RunRecord
+from skipctl.results.junit_writer import junit_xml
 from tests.support.gpu import GPU
 from tests.support.history import junit
 
@@ -102,3 +107,76 @@ def test_old_runs_are_dropped_on_request_and_bad_input_stores_nothing(project, d
     assert not default.exists()
     assert project.json("record", "old.xml", "new.xml", "--keep-days=30")["dropped_runs"] == 1
     assert contents(default)[1] == {"test_a": ["failed"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-01T02:00:00Z",
+        " 2026/3/1 2:00 utc ",
+        "2026-03-01 03:00:00 +0100",
+        "2026-02-28T21:00:00.000000000-05:00",
+        "20260301T020000Z",
+        "1772330400",
+        "Sun Mar  1 02:00:00 UTC 2026",
+        "Sun Mar 1 03:00:00 2026 +0100",
+        "Sun, 01 Mar 2026 02:00:00 GMT",
+    ],
+)
+def test_a_time_may_be_spelled_as_common_tools_print_it(text):
+    assert parse_time(text).isoformat() == "2026-03-01T02:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "01/03/2026", "2026-02-30", "2026-03-01 2:00 PM", "0001-01-01T00:00+05:00"),
+        *("Sun Mar  1 02:00:00 CET 2026", "Sun Mar  1 02:00:00 PM UTC 2026"),
+    ],
+)
+def test_a_doubtful_time_is_refused(text):
+    with pytest.raises(ValueError, match=r"not a time|range"):
+        parse_time(text)
+
+
+def test_a_named_machine_gets_none_of_the_recorders_versions(project, default):
+    project.issue("a", {"action": "skip", "tests": "t", "when": {"packages": {"pytest": ">1"}}})
+    project.write("r.xml", junit([("test_a", ".")]))
+    for platform, runs in (("bmg", 1), ("BMG", 0)):
+        done = project.json("record", "r.xml", f"--platform={platform}", "--package=torch=2.6")
+        assert (done["runs"], done["warnings"]) == (runs, [])
+    assert contents(default)[0][0].machine["packages"] == {"torch": "2.6"}
+    assert "counts for this machine" in project.skipctl("record", "r.xml").stderr
+    assert "rev-parse" in project.skipctl("record", "r.xml", "--commit=HEAD", status=2).stderr
+    assert "dated 2999" in project.skipctl("record", "r.xml", "--time=2999-06-01").stderr
+
+
+def test_flags_complete_a_runs_own_record_and_never_replace_it(project, default):
+    project.configure(targets={"bmg": {"platform": "bmg", "driver": "1.6.33100"}})
+    for platform in ("bmg", "pvc"):
+        machine = {"platform": platform, "os": "linux", "driver": {"level-zero": "1.6.33200"}}
+        outcomes = [Outcome("test_a.py::test_a", Status.PASSED)]
+        project.write(f"out/{platform}.xml", junit_xml("a", outcomes, RunRecord(machine)))
+    flags = ["--target=bmg", "--time=2020-01-01", "--package=torch=2.6"]
+    warnings = project.skipctl("record", "out", *flags).stderr
+    assert "out/pvc.xml says that it ran on pvc" in warnings
+    assert "has its own time" in warnings
+    assert [
+        (run.target, run.machine["platform"], run.machine["driver"], run.machine["packages"])
+        for run in contents(default)[0]
+    ] == [
+        ("bmg", "bmg", {"level-zero": "1.6.33200"}, {"torch": "2.6"}),
+        (None, "pvc", {"level-zero": "1.6.33200"}, {}),
+    ]
+
+
+def test_other_files_in_a_folder_hide_nothing(project, default):
+    evidence = Path(__file__).parents[1] / "stored" / "v1" / "evidence.json"
+    project.write("proof/e.JSON.gz", gzip.compress(evidence.read_bytes()))
+    project.write("proof/README.md", "Notes")
+    project.write("out/coverage.xml", "<?xml version='1.0'?><coverage/>")
+    project.write("out/run.json", "{}")
+    session = "= test session starts =\ntest_a.py::test_twice PASSED\n= 1 passed in 1.00s =\n"
+    project.write("out/a.log", session * 2)
+    assert project.json("record", "proof", "out", "out/run.json", "--platform=bmg")["runs"] == 2
+    assert contents(default)[1]["test_twice"] == ["passed"]

@@ -7,16 +7,24 @@ import click
 from skipctl.cli import options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, say, warn
-from skipctl.features.recording.reading import Given, parse_time
+from skipctl.features.recording.reading import Given
 from skipctl.features.recording.record import record
+from skipctl.features.recording.times import parse_time
 from skipctl.support.text import count
 
 
 def _time(text: str) -> datetime.datetime:
     try:
         return parse_time(text)
-    except (ValueError, OverflowError):
+    except ValueError:
         raise ValueError("write it year first, like 2026-03-01 or 2026-03-01T02:00:00Z") from None
+
+
+def _commit(text: str) -> str | None:
+    commit = text.strip()
+    if commit.upper().startswith(("HEAD", "-")) or len(commit.split()) > 1:
+        raise ValueError("give the commit's hash, as `git rev-parse HEAD` prints it")
+    return commit or None
 
 
 @click.command("record")
@@ -24,7 +32,9 @@ def _time(text: str) -> datetime.datetime:
 @options.database_option
 @history_option
 @click.option("--time", type=_time, metavar="TIME", help="When results with no record were made.")
-@click.option("--commit", metavar="HASH", help="The commit of results with no record.")
+@click.option(
+    "--commit", type=_commit, metavar="HASH", help="The commit of results with no record."
+)
 @click.option(
     "--keep-days", type=click.IntRange(1, 100_000), metavar="N", help="Then drop older runs."
 )

@@ -1,30 +1,31 @@
 """From result files and evidence to the runs that they hold."""
 
-import contextlib
 import datetime
 import hashlib
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO, cast
 
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
+from skipctl.features.recording.files import is_xml, sort_out
+from skipctl.features.recording.machines import Machines
+from skipctl.features.recording.times import parse_time, time_of
 from skipctl.history import blocks
 from skipctl.history.runs import NewRun, Run
+from skipctl.model.nodeid import relative_path
 from skipctl.model.outcome import Outcome, Problem, Status
 from skipctl.model.run_record import Redactor, RunRecord
 from skipctl.results.evidence import Evidence, now, read_evidence
 from skipctl.results.locating import Locator
-from skipctl.results.run_machines import RunMachines
 from skipctl.results.runs import read_run
-from skipctl.results.sources import Source, open_source, result_files
+from skipctl.results.sources import Source, open_source
 from skipctl.support.errors import SkipctlError, display_path
 
 _ERROR_CHARACTERS_KEPT = 2000
-_TIMESTAMP = re.compile(r'<testsuites?\s[^>]*\btimestamp="([^"]+)"')
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,6 @@ class Given:
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
-def parse_time(text: str) -> datetime.datetime:
-    """A time with no zone is this machine's. Raise ValueError for any other spelling."""
-    text = re.sub(r"\s*(?:Z|UTC)$", "+00:00", text.strip().upper().replace("/", "-"))
-    return datetime.datetime.fromisoformat(text).astimezone(datetime.timezone.utc)
 
 
 class _Hashing:
@@ -70,47 +65,50 @@ class RunReader:
         self._catalog = catalog
         self._given = given
         self._locator = Locator(catalog, given.root)
-        self._machines = RunMachines(catalog, given.choice)
-        self._own_machines = RunMachines(catalog, MachineChoice())
+        self._machines = Machines(catalog, given.choice)
+        self._from_base = cache(lambda parts: relative_path(parts, catalog.base))
         self._plain = {status: Outcome("", status) for status in Status}
+        self._warned: set[str] = set()
         self.runs: dict[str, NewRun] = {}
         self.warnings: list[str] = []
 
     def read(self, paths: Sequence[Path]) -> None:
-        evidence = [p for p in paths if p.name.lower().removesuffix(".gz").endswith(".json")]
-        results = [path for path in paths if path not in evidence]
-        for folder in [path for path in results if path.is_dir()]:
-            if found := [file for file in sorted(folder.rglob("*.json")) if _is_evidence(file)]:
-                evidence += found
-                if all(file.suffix == ".json" for file in folder.rglob("*") if file.is_file()):
-                    results.remove(folder)
+        evidence, results = sort_out(paths)
         for path in evidence:
             self._add_evidence(read_evidence(path))
-        files = list(result_files(results))
-        with_xml = {path.parent for path, _ in files if ".xml" in path.suffixes}
-        for path, is_found in files:
+        with_xml = set()
+        for path, is_found in results:
             with open_source(path) as source:
                 # The log beside a run's XML would count each of its passes again.
                 if is_found and source.kind == "text" and path.parent in with_xml:
                     continue
                 if is_found and source.kind == "junit" and "<testsuite" not in source.head:
                     continue
-                if not self._add_results(source) and not is_found:
-                    raise SkipctlError("it holds no tests; give JUnit XML, a log or evidence", path)
+                has_tests = self._add_results(source)
+            if not has_tests and not is_found:
+                raise SkipctlError("it holds no tests; give JUnit XML, a log or evidence", path)
+            if has_tests and is_xml(path):
+                with_xml.add(path.parent)
         if not self.runs:
             raise SkipctlError("the results hold no tests, so there is nothing to record")
 
+    def _warn_once(self, source: Source, text: str) -> None:
+        """A run may have thousands of files, and one stands for all."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.warnings.append(f"{display_path(source.path)} {text}")
+
     def _add_results(self, source: Source) -> bool:
         hashing, record = _Hashing(source), None
-        # One file can hold several runs, and one run several machines.
-        parts: dict[tuple[str | None, str | None], dict[str, Outcome]] = {}
+        # One file can hold several runs, and one run several machines and pytest processes.
+        parts: dict[tuple[str | None, str | None, int], dict[str, Outcome]] = {}
         records: dict[str | None, RunRecord] = {}
         events = read_run(source._replace(rest=cast(TextIO, hashing)), self._catalog.fatal_errors)
         for event in events:
             if isinstance(event, Outcome):
-                machine = event.origin.machine
+                session, _, machine = event.origin
                 run = record.id if record and machine else None
-                self._add_outcome(parts.setdefault((run, machine), {}), event)
+                self._add_outcome(parts.setdefault((run, machine, session), {}), event)
             elif isinstance(event, RunRecord):
                 records[event.id] = record = event
             elif isinstance(event, Problem):
@@ -120,12 +118,15 @@ class RunReader:
                     f"{display_path(source.path)} does not name the tests that passed, so they are "
                     "not recorded; run pytest with -v or --junitxml"
                 )
-        for (run_id, machine), outcomes in parts.items():
+        for (run_id, machine, _), outcomes in parts.items():
             try:
                 described = self._describe(records.get(run_id), machine, source, hashing)
             except ValueError:
                 problem = "the record of its run is damaged; run the tests again"
                 raise SkipctlError(problem, source.path) from None
+            if described.time > now() + datetime.timedelta(days=1):
+                problem = f"is dated {described.time:%Y-%m-%d}, and will count as the latest run"
+                self._warn_once(source, f"{problem} until then; check --time and the clock")
             if any(option.startswith("--rs=") for option in described.options):
                 for test in [test for test, outcome in outcomes.items() if outcome.passed]:
                     outcomes[test] = self._plain[Status.RERUN]  # PyTorch's retry of a failure
@@ -136,8 +137,9 @@ class RunReader:
         return bool(parts)
 
     def _add_outcome(self, outcomes: dict[str, Outcome], outcome: Outcome) -> None:
-        located = self._locator.locate(outcome)
-        test = located.test.text(self._catalog.base) if located.place.is_certain else located.id
+        test, node, place = self._locator.locate(outcome)
+        if place.is_certain and (path := self._from_base(place.parts)) != place.shown:
+            test = f"{path}::{node.qualified_name}" if node.names else path
         kept = self._plain[outcome.status]
         if outcome.victim_of:
             kept = self._plain[Status.SKIPPED]  # untested: neither a pass nor a failure
@@ -152,22 +154,45 @@ class RunReader:
     def _describe(
         self, record: RunRecord | None, recorded: str | None, source: Source, hashing: _Hashing
     ) -> Run:
-        given, choice = self._given, self._given.choice
-        machine = self._machines.matcher(recorded).machine
-        if recorded and choice == MachineChoice(target=choice.target):
-            own = self._own_machines.matcher(recorded).machine
-            if own.satisfies(machine):  # it has the driver and packages that the target leaves open
-                machine = own
+        if recorded:
+            return self._describe_recorded(record, recorded, source, hashing)
+        given, machine = self._given, self._machines.unrecorded
+        if self._machines.is_only_detected:
+            self._warn_once(
+                source,
+                f"does not say where it ran, so it counts for this machine ({machine.describe()}); "
+                "for results from another, give --target or --platform",
+            )
+        key = self._key_by_content(source, hashing, self._machines.flags)
         facts = Redactor().machine(machine.to_json())
-        if record and recorded:
+        run = Run(key, given.time or time_of(source), facts, given.choice.target, given.commit)
+        return replace(run, is_stated=given.choice.is_given)
+
+    def _key_by_content(self, source: Source, hashing: _Hashing, machine: object) -> str:
+        flags = self._given.choice.target, self._given.time, self._given.commit
+        return _hash(hashing.digest.hexdigest(), _name_of_table(source), machine, *flags)
+
+    def _describe_recorded(
+        self, record: RunRecord | None, recorded: str, source: Source, hashing: _Hashing
+    ) -> Run:
+        given, machine = self._given, self._machines.recorded(recorded)
+        if record:
             key = _hash(record.id, json.loads(recorded))
-            run = Run(key, parse_time(record.time), facts, record.target, record.commit)
+            run = Run(key, parse_time(record.time), {}, record.target)
             run.options, run.commit = record.options, record.commit or given.commit
-        else:
-            flags = (choice.target, vars(choice.overrides), given.time, given.commit)
-            key = _hash(hashing.digest.hexdigest(), _name_of_table(source), *flags)
-            run = Run(key, given.time or _time_of(source), facts, commit=given.commit)
-        return replace(run, target=choice.target or run.target, is_stated=choice.is_given)
+            if given.time or run.commit != (given.commit or run.commit):
+                self._warn_once(source, "has its own time and commit, which are kept")
+        else:  # only its tests name their machines
+            key = self._key_by_content(source, hashing, recorded)
+            run = Run(key, given.time or time_of(source), {}, commit=given.commit)
+        if given.choice.is_given:
+            if completed := self._machines.completed(machine):
+                machine, run.is_stated = completed, True
+                run.target = given.choice.target or run.target
+            else:
+                problem = f"says that it ran on {machine.describe()}"
+                self._warn_once(source, f"{problem}, so the machine flags do not apply to it")
+        return replace(run, machine=Redactor().machine(machine.to_json()))
 
     def _add_evidence(self, evidence: Evidence) -> None:
         data: dict[str, Any] = evidence.to_json()
@@ -188,21 +213,6 @@ def _worse(first: Outcome, second: Outcome) -> Outcome:
     return max(first, second, key=lambda outcome: blocks.CODES[outcome.status])
 
 
-def _is_evidence(file: Path) -> bool:
-    """A folder of results holds other JSON too."""
-    with open_source(file) as source:
-        return all(f'"{key}"' in source.head for key in ("skipctl", "machine", "time"))
-
-
 def _name_of_table(source: Source) -> str:
     """Two accuracy tables may differ only by the suite or dtype in their names."""
     return source.path.name if source.kind == "accuracy" else ""
-
-
-def _time_of(source: Source) -> datetime.datetime:
-    if found := _TIMESTAMP.search(source.head):
-        with contextlib.suppress(ValueError):
-            return parse_time(found[1])
-    if source.path.is_file():
-        return datetime.datetime.fromtimestamp(source.path.stat().st_mtime, datetime.timezone.utc)
-    return now()
