@@ -12,7 +12,7 @@ from sqlalchemy import Engine, event
 
 from skipctl.history import tables
 from skipctl.history.address import Address, HistoryError
-from skipctl.history.connection import connect
+from skipctl.history.connection import connect, migrate
 from skipctl.history.runs import NewRun, Run
 from skipctl.history.store import open_history
 from skipctl.model.outcome import Outcome, Status
@@ -86,8 +86,13 @@ def test_any_text_is_stored_as_text(history_address):
         ]
 
 
-def test_the_migrations_give_the_tables_that_the_code_uses(history_address):
+@pytest.mark.parametrize("by_migrations", [True, False])
+def test_the_migrations_give_the_tables_that_the_code_uses(history_address, by_migrations):
     with connect(Address(history_address), writes=True, wait_seconds=5) as connection:
+        if by_migrations:
+            tables.METADATA.drop_all(connection)
+            tables.VERSIONS.drop(connection)
+        migrate(connection)
         context = MigrationContext.configure(
             connection, opts={"version_table": tables.VERSION_TABLE}
         )

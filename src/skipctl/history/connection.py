@@ -13,6 +13,7 @@ from skipctl.history.address import Address, HistoryError
 from skipctl.support.writing import write_atomically
 
 _CONNECT_SECONDS = 10
+_CACHE_KILOBYTES = 32 * 1024  # holds the index of a large suite's names while it is filled
 _LOCK_KEY = int.from_bytes(b"skipctl", "big")
 _LOCKED = ("database is locked", "lock timeout")
 
@@ -57,7 +58,10 @@ def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[
                 if not writes:
                     connection.rollback()
                     _begin(connection, writes=True, wait_seconds=wait_seconds)
-                _migrate(connection)
+                if version is None:
+                    _create(connection)
+                else:
+                    migrate(connection)
             yield connection
             connection.commit()
     except (exc.DBAPIError, zlib.error) as error:
@@ -68,6 +72,7 @@ def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[
 
 def _begin(connection: Connection, *, writes: bool, wait_seconds: float) -> None:
     if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
         return
     # A writer must see what the one before it committed while it waited.
@@ -91,7 +96,14 @@ def _version(connection: Connection, address: Address) -> str | None:
     return version
 
 
-def _migrate(connection: Connection) -> None:
+def _create(connection: Connection) -> None:
+    """The migrations would give the same tables, but Alembic is slow to import."""
+    tables.METADATA.create_all(connection, checkfirst=False)
+    tables.VERSIONS.create(connection)
+    connection.execute(tables.VERSIONS.insert().values(version_num=tables.VERSION))
+
+
+def migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 

@@ -47,6 +47,7 @@ def _digest(text: str) -> int:
 
 class History:
     def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._execute = connection.execute
         self._outcome = cache(self._read_cell)
 
@@ -61,9 +62,14 @@ class History:
         known = {digest: number for each in queries for digest, number in self._execute(each).all()}
         if add and (new := {digest: t for t, digest in digests.items() if digest not in known}):
             known.update(zip(new, range(self._next_number(table), 2**31), strict=False))
-            rows = [{"number": known[d], "digest": d, "text": _storable(t)} for d, t in new.items()]
-            self._execute(insert(table), rows)
+            self._insert_texts(table, [(known[d], d, _storable(t)) for d, t in new.items()])
         return {text: known[digest] for text, digest in digests.items() if digest in known}
+
+    def _insert_texts(self, table: Table, rows: list[tuple[int, int, str]]) -> None:
+        """A first run brings every test's name, and SQLAlchemy's work on each row would show."""
+        mark = "?" if self._connection.dialect.paramstyle == "qmark" else "%s"
+        statement = f"INSERT INTO {table.name} (number, digest, text) VALUES ({mark},{mark},{mark})"
+        self._connection.exec_driver_sql(statement, rows)
 
     def _next_number(self, table: Table) -> int:
         return int(self._execute(select(func.max(table.c.number))).scalar() or 0) + 1
@@ -73,8 +79,12 @@ class History:
         known = self._execute(select(RUNS.c.number).where(RUNS.c.key == new.run.key)).scalar()
         number = known or self._add_run(new)
         tests = self._numbers(TESTS, new.outcomes, add=True)
-        failures = (outcome.error for outcome in new.outcomes.values() if outcome.is_failure)
-        errors = self._numbers(ERRORS, failures, add=True)
+        # Outcomes without an error are mostly shared, so each distinct one is looked at once.
+        distinct = {id(outcome): outcome for outcome in new.outcomes.values()}
+        errors = self._numbers(
+            ERRORS, (o.error for o in distinct.values() if o.is_failure), add=True
+        )
+        codes = {key: blocks.cell(o.status, errors.get(o.error, 0)) for key, o in distinct.items()}
         cells: dict[int, Any] = defaultdict(blocks.empty)
         if known:
             query = select(BLOCKS.c.block, BLOCKS.c.cells).where(BLOCKS.c.run == number)
@@ -82,8 +92,8 @@ class History:
             self._execute(delete(BLOCKS).where(BLOCKS.c.run == number))
         for test, outcome in new.outcomes.items():
             block, place = divmod(tests[test], blocks.SIZE)
-            cell = blocks.cell(outcome.status, errors.get(outcome.error, 0))
-            cells[block][place] = blocks.worse(cells[block][place], cell)
+            cell = codes[id(outcome)]
+            cells[block][place] = blocks.worse(cells[block][place], cell) if known else cell
         if cells:
             rows = [{"block": b, "run": number, "cells": blocks.pack(c)} for b, c in cells.items()]
             self._execute(insert(BLOCKS), rows)

@@ -9,6 +9,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    String,
     Table,
     Text,
 )
@@ -16,6 +17,8 @@ from sqlalchemy import (
 VERSION = "1"
 VERSION_TABLE = "skipctl_version"
 METADATA = MetaData()
+# As Alembic makes it.
+VERSIONS = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
 def _texts(name: str) -> Table:
