@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import command_costs
+import history_costs
 import plugin_costs
 from measuring import Bench
 
@@ -18,6 +19,8 @@ BENCHMARKS = {
     "verify": command_costs.verify,
     "lint": command_costs.lint,
     "check": command_costs.check,
+    "record": history_costs.record,
+    "history": history_costs.year,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
