@@ -1,13 +1,14 @@
 """Sort a finished run's outcomes by what the rules expect."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
+from skipctl.features.triage.expected import Expected, tests_of_run
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
@@ -36,36 +37,6 @@ class ClassifiedOutcome:
     issues: Sequence[str]
     note: str = ""
     cause: str = ""
-
-
-class Expected:
-    """The tests that should have run. A report's path may be longer or shorter than theirs."""
-
-    def __init__(self, tests: Iterable[tuple[str, NodeId]]) -> None:
-        self._waiting: dict[str, list[tuple[str, NodeId]]] = defaultdict(list)
-        for text, test in dict(tests).items():
-            self._waiting[test.qualified_name].append((text, test))
-
-    def saw(self, located: Located) -> None:
-        test = located.test
-        # A result for a whole file accounts for every test in it.
-        for name in [test.qualified_name] if test.names else self._waiting:
-            waiting = self._waiting.get(name, [])
-            seen = [entry for entry in waiting if entry[1].path == test.path]
-            if not seen and not located.place.is_certain:
-                alike = [entry for entry in waiting if _may_be_in(entry[0], located.place.shown)]
-                if len(alike) == 1:
-                    seen = alike
-            for entry in seen:
-                waiting.remove(entry)
-
-    def missing(self) -> Iterator[tuple[str, NodeId]]:
-        return (entry for entries in self._waiting.values() for entry in entries)
-
-
-def _may_be_in(test_id: str, file: str) -> bool:
-    own = test_id.partition("::")[0].replace("\\", "/")
-    return not file or f"/{own}".endswith(f"/{file}") or f"/{file}".endswith(f"/{own}")
 
 
 @dataclass
@@ -298,16 +269,7 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
     if request.inventory:
         check.inventory = read_inventory(request.inventory, catalog.base)
     if request.inventory or request.earlier:
-        earlier = _tests_of_run(request.earlier, check.locator)
+        earlier = tests_of_run(request.earlier, check.locator)
         check.expected = Expected([*check.inventory.items(), *earlier])
     check.read(request.results)
     return check
-
-
-def _tests_of_run(paths: Iterable[Path], locator: Locator) -> Iterator[tuple[str, NodeId]]:
-    for path, _ in result_files(paths):
-        with open_source(path) as source:
-            outcomes = (event for event in source.events() if isinstance(event, Outcome))
-            for located in map(locator.locate, outcomes):
-                if located.test.names:
-                    yield located.id, located.test
