@@ -4,9 +4,13 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
-from skipctl.cli.output import print_json, say, warn
+from skipctl.cli.history_options import address_of, optional_history
+from skipctl.cli.output import print_json, print_table, say, warn
 from skipctl.features.triage import summary
+from skipctl.features.triage.check_json import as_json
 from skipctl.features.triage.checking import Check, CheckRequest, check_results
+
+history_option = optional_history("Say which new failures have flaked before, or were retired")
 
 
 @click.command("check")
@@ -22,6 +26,7 @@ from skipctl.features.triage.checking import Check, CheckRequest, check_results
     multiple=True,
     help="An earlier run, whose tests must not vanish.",
 )
+@history_option
 @options.machine_options
 @options.format_option("markdown")
 def command(
@@ -30,6 +35,7 @@ def command(
     root: Path | None,
     inventory: Path | None,
     earlier: tuple[Path, ...],
+    history: str | None,
     choice: options.MachineChoice,
     output_format: str,
 ) -> int:
@@ -37,26 +43,35 @@ def command(
     known, changed and now passing.
 
     Each file is judged for the machine that it records, else for this one; the machine options
-    replace either. Exits 1 on a new, changed or ambiguous failure, a test that vanished or that a
-    fatal error left untested, and a run that was cut short or holds no tests.
+    replace either. Results of several machines also give a table of causes against machines.
+    Exits 1 on a new, changed or ambiguous failure, a test that vanished or that a fatal error left
+    untested, and a run that was cut short or holds no tests.
 
     \b
     Examples:
       skipctl check results/ --target bmg-linux
+      skipctl check bmg/ pvc/ --history
       pytest -v | skipctl check - --root test/xpu --format markdown
     """
     catalog = databases.catalog()
-    check = check_results(catalog, CheckRequest(results, choice, root, inventory, earlier))
+    address = None if history is None else address_of(history, databases)
+    check = check_results(catalog, CheckRequest(results, choice, root, inventory, earlier, address))
     warn(check.warnings)
     return print_check(check, output_format)
 
 
 def print_check(check: Check, output_format: str) -> int:
+    if check.background:
+        warn(check.background.warnings)
     if output_format == "json":
-        print_json(summary.as_json(check))
+        print_json(as_json(check))
     elif output_format == "markdown":
         print(summary.as_markdown(check), end="")
     else:
+        if table := summary.as_table(check):
+            say(f"{summary.TABLE_HEADING}:")
+            print_table(table[0], table[1:])
+            say()
         for line in summary.as_lines(check):
             say(line)
     return FINDINGS if check.has_failed else 0

@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from skipctl.cli import handler, options, running_options
-from skipctl.cli.check_command import print_check
+from skipctl.cli.check_command import history_option, print_check
+from skipctl.cli.history_options import address_of
 from skipctl.cli.output import warn
 from skipctl.cli.progress import RunProgress
 from skipctl.database.outputs import check_output_folder
@@ -30,9 +31,12 @@ from skipctl.features.triage.checking import CheckRequest, check_results
 @running_options.shard
 @running_options.prestart
 @click.option("--resume", is_flag=True, help="Go on with the run that is in -o DIR.")
+@history_option
 @options.machine_options
 @options.format_option("markdown")
-def command(databases: options.Databases, output_format: str, **fields: Any) -> int:
+def command(
+    databases: options.Databases, output_format: str, history: str | None, **fields: Any
+) -> int:
     """Run the suite with the rules on, a process for each file, and end as `check` would.
 
     A crash, a hang or a lost device costs only its own test: the next one starts in a fresh
@@ -51,6 +55,8 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
     warn(run.machine.warnings)
     with RunProgress() as progress:
         run.run(progress)
-    check = check_results(database.catalog, CheckRequest([request.output], run.machine))
-    status = print_check(check, output_format)
+    address = None if history is None else address_of(history, databases)
+    target = request.choice.target
+    checked = CheckRequest([request.output], run.machine, history=address, target=target)
+    status = print_check(check_results(database.catalog, checked), output_format)
     return handler.INTERRUPTED if run.stop.is_interrupted else status

@@ -1,6 +1,5 @@
 """Sort a finished run's outcomes by what the rules expect."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +7,23 @@ from pathlib import Path
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
+from skipctl.features.triage.background import Background, look_back
+from skipctl.features.triage.classified import (
+    FAILING_CATEGORIES,
+    Classified,
+    ClassifiedOutcome,
+    MachineResults,
+    Sighting,
+)
 from skipctl.features.triage.expected import Expected, tests_of_run
+from skipctl.features.triage.past import RunsInHand
+from skipctl.features.triage.roster import Roster, give_names
+from skipctl.history.address import Address
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId
 from skipctl.model.outcome import Event, Outcome, Problem, Status, Unnamed
 from skipctl.model.run_record import RunRecord
 from skipctl.results.locating import Located, Locator
-from skipctl.results.run_machines import RunMachines
 from skipctl.results.runs import read_run, reported_name
 from skipctl.results.sources import open_source, result_files
 from skipctl.rules.judge import rules_expecting
@@ -23,28 +32,17 @@ from skipctl.rules.signatures import cause_of, headline
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 
-# A test with several outcomes counts under the first of these that it has.
-CATEGORIES = ("new", "changed", "ambiguous", "known", "now_passing")
-FAILING_CATEGORIES = ("new", "changed", "ambiguous")
 _HEADLINE_CHARACTERS = 300
-
-
-@dataclass(slots=True)
-class ClassifiedOutcome:
-    category: str
-    status: Status
-    error: str
-    issues: Sequence[str]
-    note: str = ""
-    cause: str = ""
 
 
 @dataclass
 class _FileState:
     """What the earlier outcomes of a results file mean for the later ones."""
 
-    seen_under_a_rule: set[str] = field(default_factory=set)
-    skipped_by_a_rule: set[tuple[int, str]] = field(default_factory=set)
+    name: str
+    target: str | None = None
+    seen_under_a_rule: set[tuple[MachineResults, str]] = field(default_factory=set)
+    skipped_by_a_rule: set[tuple[MachineResults, int, str]] = field(default_factory=set)
     """With the number of the session."""
     culprits: dict[str, str] = field(default_factory=dict)
     """Their ids, by the names that their victims give them."""
@@ -61,19 +59,22 @@ class Check:
     expected: Expected | None = None
     inventory: Inventory = field(default_factory=dict)
     """It supplies the parameters that results lack."""
-    tests: dict[str, ClassifiedOutcome] = field(default_factory=dict)
+    roster: Roster | None = None
+    """Without it, `matcher` judges every file."""
+    fatal_errors: Sequence[str] = ()
+    in_hand: RunsInHand | None = None
+    """Given if the history will be asked."""
     problems: list[str] = field(default_factory=list)
     total: int = 0
     unnamed: int = 0
-    machines: RunMachines | None = None
-    """Without it, `matcher` judges every file."""
-    fatal_errors: Sequence[str] = ()
-    cascades: dict[str, dict[str, None]] = field(default_factory=dict)
-    """Each culprit's victims, in order."""
-    _passed_on_retry: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
-    _failed_on: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
-    """Both hold the recorded machines of a test."""
+    machines: list[MachineResults] = field(default_factory=list)
+    overall: Classified = field(default_factory=Classified)
+    """Each test under the worst category that it has on any machine."""
+    background: Background | None = None
     _errors: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._own = MachineResults(self.matcher)
 
     def read(self, paths: Iterable[Path]) -> None:
         for path, is_found in result_files(paths):
@@ -81,15 +82,18 @@ class Check:
             with open_source(path) as source:
                 if is_found and source.kind == "junit" and "<testsuite" not in source.head:
                     continue
-                self.take(read_run(source, self.fatal_errors), display_path(path))
+                events = read_run(source, self.fatal_errors)
+                if self.in_hand:
+                    events = self.in_hand.watch(path, events)
+                self.take(events, display_path(path))
             # A folder holds other text too; but an empty file is what a crash leaves.
             is_results = not is_found or source.kind != "text" or path.suffix.lower() == ".xml"
             if is_results and before == (self.total, len(self.problems)):
                 self.problems.append(f"{display_path(path)}: it holds no tests")
-        # Each attempt has its own file, and their names are in no order.
-        for test, machines in self._passed_on_retry.items():
-            if self._failed_on[test] <= machines:
-                self.tests.pop(test, None)
+        for machine in self.machines:
+            machine.forgive_retries()
+        give_names(self.machines)
+        self.overall = Classified.merged(self.machines)
         if not self.total and not self.problems:
             self.problems.append("the results hold no tests")
         if self.expected and self.unnamed:
@@ -99,7 +103,7 @@ class Check:
             )
 
     def take(self, events: Iterable[Event], name: str) -> None:
-        state = _FileState()
+        state = _FileState(name)
         for event in events:
             if isinstance(event, Problem):
                 self.problems.append(f"{name}: {event.text}")
@@ -107,70 +111,84 @@ class Check:
                 self.total += event.tests
                 self.unnamed += event.tests
             elif isinstance(event, RunRecord):
+                state.target = event.target
                 state.is_retry = any(option.startswith("--rs=") for option in event.options)
             else:
                 self.total += 1
-                self._choose_machine(event.origin.machine, state, name)
+                self._own = self._results_of(event.origin.machine, state)
+                self.matcher = self._own.matcher
+                if not self._own.total:
+                    self.machines.append(self._own)
+                self._own.total += 1
                 self._sort(event, state)
 
-    def _choose_machine(self, recorded: str | None, state: _FileState, name: str) -> None:
-        if self.machines is None:
-            return
+    def _results_of(self, recorded: str | None, state: _FileState) -> MachineResults:
+        if self.roster is None:
+            return self._own
         if recorded not in state.damaged_machines:
             try:
-                self.matcher = self.machines.matcher(recorded)
-                return
+                return self.roster.results_of(recorded, state.target)
             except ValueError:
                 state.damaged_machines.add(recorded)
                 self.problems.append(
-                    f"{name}: the record of its machine is damaged; give the machine with --target"
+                    f"{state.name}: the record of its machine is damaged; give the machine with "
+                    "--target"
                 )
-        self.matcher = self.machines.matcher("{}")
+        return self.roster.results_of("{}", None)
 
     def _sort(self, outcome: Outcome, state: _FileState) -> None:
-        located = self.locator.locate(outcome)
+        located, own = self.locator.locate(outcome), self._own
         if located.id in self.inventory and not located.test.arguments:
             located.test.arguments = self.inventory[located.id].arguments
         if self.expected:
             self.expected.saw(located)
         if outcome.victim_of:
             culprit = state.culprits.get(outcome.victim_of, outcome.victim_of)
-            self.cascades.setdefault(culprit, {})[located.id] = None
+            own.cascades.setdefault(culprit, {})[located.id] = None
             return
         if outcome.is_fatal:
             state.culprits[reported_name(outcome)] = located.id
-            self.cascades.setdefault(located.id, {})
+            own.cascades.setdefault(located.id, {})
+        has_passed = outcome.status in (Status.PASSED, Status.RERUN)
         if outcome.is_failure:
-            self._failed_on[located.id].add(outcome.origin.machine)
-        elif state.is_retry and outcome.status in (Status.PASSED, Status.RERUN):
-            self._passed_on_retry[located.id].add(outcome.origin.machine)
+            own.failed_on[located.id].add(outcome.origin.machine)
+        elif state.is_retry and has_passed:
+            own.passed_on_retry[located.id].add(outcome.origin.machine)
+        if self.roster and not self.roster.is_one_machine:
+            if has_passed:
+                own.passed.add(located)
+            elif outcome.status is Status.XFAILED:
+                own.xfailed.add(located)
         self._categorize(outcome, located, state)
 
     def _categorize(self, outcome: Outcome, located: Located, state: _FileState) -> None:
-        decision = self._decide(located.test)
-        seen, in_session = state.seen_under_a_rule, (outcome.origin.session, located.id)
+        decision, own = self._decide(located.test), self._own
+        in_session = own, outcome.origin.session, located.id
         if outcome.is_failure:
             result = self.sort_failure(outcome, located)
             if in_session in state.skipped_by_a_rule:
                 result.category, result.issues = "new", ()
                 result.note = "the test was skipped, so this comes from a fixture's teardown"
-            self._record(located.id, result)
+            if self.in_hand and result.category == "new":
+                result.sighting = Sighting(located, state.name)
+            own.record(located.id, result)
         elif decision and outcome.status is Status.SKIPPED and decision.action == "skip":
             state.skipped_by_a_rule.add(in_session)
         elif decision and outcome.status is Status.XFAILED and decision.expects_failure:
-            known = ClassifiedOutcome("known", Status.FAILED, "", decision.issue_ids)
-            self._record(located.id, known)
+            known = ClassifiedOutcome("known", Status.XFAILED, "", decision.issue_ids)
+            own.record(located.id, known)
         elif decision and outcome.status is not Status.SKIPPED:
             # A failed attempt before a rerun looks like a pass, so a second case voids the first.
             may_pass = decision.action == "workaround" or any(
                 rule.is_flaky_or_intermittent for rule in decision.deciding_rules
             )
-            if not may_pass and outcome.status is Status.PASSED and located.id not in seen:
+            is_first = (own, located.id) not in state.seen_under_a_rule
+            if not may_pass and outcome.status is Status.PASSED and is_first:
                 passing = ClassifiedOutcome("now_passing", Status.PASSED, "", decision.issue_ids)
-                self._record(located.id, passing)
-            elif located.id in self.tests and self.tests[located.id].category == "now_passing":
-                del self.tests[located.id]
-            seen.add(located.id)
+                own.record(located.id, passing)
+            elif located.id in own.tests and own.tests[located.id].category == "now_passing":
+                del own.tests[located.id]
+            state.seen_under_a_rule.add((own, located.id))
 
     def _decide(self, test: NodeId) -> Decision | None:
         return self.matcher.decide(test) if test.names else self.matcher.decide_file(test.path)
@@ -205,25 +223,6 @@ class Check:
             result.note = "it has a workaround, with which it must pass (see `skipctl env`)"
         return result
 
-    def _record(self, test: str, result: ClassifiedOutcome) -> None:
-        earlier = self.tests.setdefault(test, result)
-        if CATEGORIES.index(result.category) < CATEGORIES.index(earlier.category):
-            self.tests[test] = result
-
-    def ids(self, category: str) -> list[str]:
-        return [test for test, result in self.tests.items() if result.category == category]
-
-    def by_cause(self, category: str) -> list[list[str]]:
-        """Group a category's tests, the largest group first."""
-        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for test in self.ids(category):
-            result = self.tests[test]
-            if category in FAILING_CATEGORIES:
-                groups[result.cause, result.note].append(test)
-            else:
-                groups[tuple(result.issues)].append(test)
-        return sorted(groups.values(), key=len, reverse=True)
-
     def vanished(self) -> list[str]:
         """A test that a rule skips may be deselected, so it is not missed."""
         if not self.expected or self.unnamed:
@@ -236,20 +235,20 @@ class Check:
 
     @property
     def _matchers(self) -> list[Matcher]:
-        return self.machines.used if self.machines else [self.matcher]
+        return self.roster.matchers if self.roster else [self.matcher]
 
     @property
     def warnings(self) -> list[str]:
         return [warning for matcher in self._matchers for warning in matcher.machine.warnings]
 
     @property
-    def victims(self) -> set[str]:
-        return {victim for victims in self.cascades.values() for victim in victims}
+    def is_fleet(self) -> bool:
+        return len(self.machines) > 1
 
     @property
     def has_failed(self) -> bool:
-        has_failures = any(map(self.ids, FAILING_CATEGORIES))
-        return bool(self.problems or has_failures or self.victims or self.vanished())
+        has_failures = any(map(self.overall.ids, FAILING_CATEGORIES))
+        return bool(self.problems or has_failures or self.overall.victims or self.vanished())
 
 
 @dataclass(frozen=True)
@@ -260,11 +259,17 @@ class CheckRequest:
     root: Path | None = None
     inventory: Path | None = None
     earlier: Sequence[Path] = ()
+    history: Address | None = None
+    target: str | None = None
+    """The target that `machine` is, where that is no choice."""
 
 
 def check_results(catalog: Catalog, request: CheckRequest) -> Check:
     check = Check(catalog.matcher(Machine(catalog.table)), Locator(catalog, request.root))
-    check.machines = RunMachines(catalog, request.machine)
+    check.roster = Roster(catalog, request.machine, request.target)
+    choice = request.machine if isinstance(request.machine, MachineChoice) else None
+    if request.history:
+        check.in_hand = RunsInHand(choice)
     check.fatal_errors = catalog.fatal_errors
     if request.inventory:
         check.inventory = read_inventory(request.inventory, catalog.base)
@@ -272,4 +277,15 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
         earlier = tests_of_run(request.earlier, check.locator)
         check.expected = Expected([*check.inventory.items(), *earlier])
     check.read(request.results)
+    if request.history and check.in_hand:
+        check.background = look_back(catalog, check.machines, request.history, check.in_hand)
+        check.background.source = _source_for_add(request.results)
+        given = {"--target": choice and choice.target, "--root": request.root}
+        check.background.add_options = [f"{flag}={value}" for flag, value in given.items() if value]
     return check
+
+
+def _source_for_add(results: Sequence[Path]) -> str | None:
+    if Path("-") in results:  # what was piped is gone
+        return "RESULTS"
+    return display_path(results[0]) if len(results) == 1 else None

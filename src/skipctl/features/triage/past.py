@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ from skipctl.results.sources import open_source
 if TYPE_CHECKING:
     from skipctl.history.store import History
 
-_LATEST_RUNS_COMPARED = 64
+_LATEST_FLAGS_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ class RunsInHand:
     """Recognizes the results being judged among the stored runs: they are not their own past."""
 
     def __init__(self, choice: MachineChoice | None = None) -> None:
-        self._choices = [MachineChoice(), *filter(None, [choice])]
+        self._choices = [MachineChoice()]
+        if choice and choice.overrides != MachineChoice().overrides:
+            self._choices.append(choice)
         self._recorded: set[tuple[str, str]] = set()
         self._unrecorded: dict[Path, None] = {}
 
@@ -77,8 +80,9 @@ class RunsInHand:
                 continue
         # Results with no record are known by their content, and by the flags they were given with.
         files = [_content(path) for path in self._unrecorded if path.is_file()]
-        latest = runs[-max(_LATEST_RUNS_COMPARED, len(files)) :] if files else []
-        stated = {(run.target, time, run.commit) for run in latest for time in (None, run.time)}
+        untimed = dict.fromkeys((run.target, None, run.commit) for run in reversed(runs))
+        timed = dict.fromkeys((run.target, run.time, run.commit) for run in reversed(runs))
+        stated = [*islice(untimed, _LATEST_FLAGS_TRIED), *islice(timed, _LATEST_FLAGS_TRIED)]
         for choice in self._choices:
             for target, time, commit in stated:
                 flags = target, vars(choice.overrides), time, commit
@@ -126,5 +130,7 @@ def _past(entries: Sequence[Entry]) -> Past:
     was_retried = any(entry.outcome.status is Status.RERUN for entry in entries)
     # Failures that only began lately, and go on in the run in hand, are a regression however few.
     is_one_stretch = since is not None and has_failed == sorted(has_failed)
-    has_flaked = was_retried or not (is_one_stretch or is_steady(has_failed))
+    # A short stretch is a flake even at the history's start, since the test now fails again.
+    before = [] if entries[0].outcome.status is Status.XFAILED else [False]
+    has_flaked = was_retried or not (is_one_stretch or is_steady([*before, *has_failed]))
     return Past(sum(has_failed), len(entries), has_flaked, since)

@@ -1,13 +1,23 @@
-"""A check's result as text, Markdown or JSON."""
+"""A check's result as text or Markdown."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from skipctl.features.triage.checking import CATEGORIES, FAILING_CATEGORIES, Check
-from skipctl.support.text import count, markdown, markdown_code
+from skipctl.features.triage.background import Background, NewFailure
+from skipctl.features.triage.checking import Check
+from skipctl.features.triage.classified import (
+    CATEGORIES,
+    FAILING_CATEGORIES,
+    Classified,
+    ClassifiedOutcome,
+)
+from skipctl.features.triage.matrix import OTHER_STATES, Cell, causes_against_machines
+from skipctl.support.text import count, markdown, markdown_code, shorten
 
+TABLE_HEADING = "Causes by machine"
 _TESTS_SHOWN = 10
 _GROUPS_SHOWN = 50
+_CAUSE_CHARACTERS = 80
 _HEADINGS = {
     "new": "New failures",
     "changed": "Known issues that fail in a new way",
@@ -19,38 +29,100 @@ _HEADINGS = {
 Group = tuple[str, list[str]]
 
 
-def _cascade(culprit: str, victims: list[str]) -> Group:
-    label = f"{culprit} left its process unusable"
-    if victims:
-        label += f", and {count(len(victims), 'test')} untested; `skipctl run` runs them afresh"
-    return label, victims
+def _cascades(check: Check) -> list[Group]:
+    groups = []
+    for machine in check.machines:
+        where = f" on {machine.name}" if check.is_fleet else ""
+        for culprit, victims in machine.cascades.items():
+            label = f"{culprit} left its process unusable{where}"
+            if victims:
+                untested = count(len(victims), "test")
+                label += f", and {untested} untested; `skipctl run` runs them afresh"
+            groups.append((label, list(victims)))
+    return sorted(groups, key=lambda group: -len(group[1]))
+
+
+def _group(first: ClassifiedOutcome, tests: list[str], where: str = "") -> Group:
+    is_known = first.category == "known"  # they need no action, so their issues say enough
+    parts = ["" if is_known else first.error, ", ".join(first.issues), first.note]
+    label = " | ".join(filter(None, parts)) or "no error shown"
+    return f"{count(len(tests), 'test')}{where}: {label}", [] if is_known else tests
+
+
+def _groups(check: Check, category: str) -> list[Group]:
+    if not check.is_fleet:
+        whole = check.overall
+        return [_group(whole.tests[tests[0]], tests) for tests in whole.by_cause(category)]
+    # A group's tests did the same on the same machines, so one test can be in several.
+    firsts: dict[tuple[str, ...], ClassifiedOutcome] = {}
+    names: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
+    for machine in check.machines:
+        for test in machine.ids(category):
+            result = machine.tests[test]
+            cause = result.cause if category in FAILING_CATEGORIES else ""
+            kind = (cause, result.note, *result.issues)
+            firsts.setdefault(kind, result)
+            names[kind, test].append(machine.name)
+    alike = defaultdict(list)
+    for (kind, test), machines in names.items():
+        alike[kind, "; ".join(machines)].append(test)
+    by_size = sorted(alike.items(), key=lambda entry: -len(entry[1]))
+    return [_group(firsts[kind], tests, f" on {where}") for (kind, where), tests in by_size]
+
+
+def _retirement(failure: NewFailure, background: Background) -> str | None:
+    if (retired := failure.retired) is None:
+        return None
+    return (
+        f"was retired on {retired.date} and is back; commit {retired.commit[:10]} took it from "
+        f"{retired.issue}, which `{background.restore_command(failure)}` restores"
+    )
+
+
+def _record(failure: NewFailure) -> str | None:
+    if (past := failure.past) is None:
+        return None
+    share = f"{past.failures:,} of {count(past.runs, 'run')}"
+    since = past.failing_since and past.failing_since.date()
+    if past.has_flaked:
+        flaked = f"has flaked before on this target ({share})"
+        return f"{flaked}, and fails since {since}" if since else flaked
+    if since:
+        return f"fails since {since} on this target ({share})"
+    if past.failures:
+        return f"failed for a while on this target ({share}), and then passed until now"
+    return f"fails for the first time on this target, after {count(past.runs, 'pass', 'passes')}"
+
+
+def _pasts(check: Check, background: Background) -> list[Group]:
+    remarks = [(failure, _retirement(failure, background)) for failure in background.failures]
+    remarks += [(failure, _record(failure)) for failure in background.failures]
+    groups = defaultdict(list)
+    for failure, remark in remarks:
+        if remark:
+            where = f" on {failure.machine.name}" if check.is_fleet else ""
+            groups[f"{where}: {remark}"].append(failure.test)
+    return [(count(len(tests), "test") + label, tests) for label, tests in groups.items()]
 
 
 def _sections(check: Check) -> Iterator[tuple[str, list[Group]]]:
-    if check.problems:
-        yield "The run is not complete", [(problem, []) for problem in check.problems]
-    if check.cascades:
-        by_size = sorted(check.cascades.items(), key=lambda entry: -len(entry[1]))
-        yield "Fatal errors", [_cascade(culprit, list(victims)) for culprit, victims in by_size]
+    yield "The run is not complete", [(problem, []) for problem in check.problems]
+    yield "Fatal errors", _cascades(check)
     for category in CATEGORIES:
-        groups = []
-        for tests in check.by_cause(category):
-            first = check.tests[tests[0]]
-            is_known = category == "known"  # they need no action, so their issues say enough
-            parts = ["" if is_known else first.error, ", ".join(first.issues), first.note]
-            label = " | ".join(filter(None, parts)) or "no error shown"
-            groups.append((f"{count(len(tests), 'test')}: {label}", [] if is_known else tests))
-        if groups:
-            yield _HEADINGS[category], groups
+        yield _HEADINGS[category], _groups(check, category)
+        if category == "new" and check.background:
+            yield "History of the new failures", _pasts(check, check.background)
     if vanished := check.vanished():
         yield "Vanished", [(f"{count(len(vanished), 'test')} did not run", vanished)]
+    if check.is_fleet:
+        yield "Machines", [(f"{m.name}: {_tally(m, m.total)}", []) for m in check.machines]
 
 
-def tally(check: Check) -> str:
-    counts = [f"{len(check.ids(name)):,} {name.replace('_', ' ')}" for name in CATEGORIES]
-    if victims := check.victims:
+def _tally(results: Classified, total: int) -> str:
+    counts = [f"{len(results.ids(name)):,} {name.replace('_', ' ')}" for name in CATEGORIES]
+    if victims := results.victims:
         counts.append(f"{len(victims):,} untested")
-    return f"{count(check.total, 'result')}: {', '.join(counts)}"
+    return f"{count(total, 'result')}: {', '.join(counts)}"
 
 
 def _render(
@@ -60,6 +132,8 @@ def _render(
     item: Callable[[str], str],
 ) -> Iterator[str]:
     for title, groups in _sections(check):
+        if not groups:
+            continue
         yield heading(title)
         for label, tests in groups[:_GROUPS_SHOWN]:
             yield group(label)
@@ -69,37 +143,46 @@ def _render(
         if len(groups) > _GROUPS_SHOWN:
             yield group(f"... and {len(groups) - _GROUPS_SHOWN:,} more groups")
         yield ""
-    yield tally(check)
+    yield _tally(check.overall, check.total)
+
+
+def _cell(cell: Cell) -> str:
+    parts = [f"{len(cell.failed[c]):,} failed ({c})" for c in CATEGORIES if c in cell.failed]
+    parts += [f"{cell.others[s]:,} {s.replace('_', ' ')}" for s in OTHER_STATES if cell.others[s]]
+    return ", ".join(parts)
+
+
+def as_table(check: Check) -> list[list[str]]:
+    """Return causes against machines, the headings first. One machine has no table."""
+    rows = causes_against_machines(check.machines) if check.is_fleet else []
+    if not rows:
+        return []
+    table = [["cause", "tests", *(machine.name for machine in check.machines)]]
+    for row in rows[:_GROUPS_SHOWN]:
+        cause = shorten(row.error or ", ".join(sorted(row.issues)), _CAUSE_CHARACTERS)
+        cells = map(_cell, row.cells.values())
+        table.append([cause or "no error shown", f"{len(row.tests):,}", *cells])
+    if len(rows) > _GROUPS_SHOWN:
+        more = f"... and {len(rows) - _GROUPS_SHOWN:,} more (--format json has all)"
+        table.append([more, *("" for _ in table[0][1:])])
+    return table
 
 
 def as_lines(check: Check) -> Iterator[str]:
     return _render(check, "{}:".format, "  {}".format, "    {}".format)
 
 
-def as_json(check: Check) -> dict[str, Any]:
-    causes = [
-        {"category": category, "error": check.tests[tests[0]].error, "tests": tests}
-        for category in FAILING_CATEGORIES
-        for tests in check.by_cause(category)
-    ]
-    return {
-        **{category: check.ids(category) for category in CATEGORIES},
-        "vanished": check.vanished(),
-        "problems": check.problems,
-        "cascades": [
-            {"culprit": culprit, "victims": list(victims)}
-            for culprit, victims in check.cascades.items()
-        ],
-        "causes": causes,
-        "results": check.total,
-    }
-
-
 def as_markdown(check: Check) -> str:
-    lines = _render(
+    lines = ["## skipctl check", ""]
+    for warning in check.background.warnings if check.background else ():
+        lines += [f"> Warning: {markdown(warning)}", ""]
+    if table := as_table(check):
+        headings, *rows = (f"| {' | '.join(map(markdown, row))} |" for row in table)
+        lines += [f"### {TABLE_HEADING}", "", headings, "|" + " --- |" * len(table[0]), *rows, ""]
+    lines += _render(
         check,
         "### {}\n".format,
         lambda text: f"- {markdown(text)}",
         lambda text: f"  - {markdown_code(text)}",
     )
-    return "## skipctl check\n\n" + "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,98 @@
+"""The past of a check's new failures. Nothing here changes the verdict, or can prevent it."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from skipctl.database.compiled import Catalog
+from skipctl.features.triage.classified import MachineResults, Sighting
+from skipctl.features.triage.past import Past, RunsInHand, flake_record, stored_id
+from skipctl.features.triage.retired import Retired, Retirements
+from skipctl.history.address import Address, HistoryError
+from skipctl.history.fleet import Fleet
+from skipctl.support.errors import SkipctlError
+
+_WAIT_SECONDS = 3
+
+
+@dataclass
+class NewFailure:
+    test: str
+    machine: MachineResults
+    target: str
+    """The name that the history knows the machine by."""
+    sighting: Sighting
+    past: Past | None = None
+    retired: Retired | None = None
+
+
+@dataclass
+class Background:
+    failures: list[NewFailure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    source: str | None = None
+    """What `add --from` should read, if not each failure's own file."""
+    add_options: Sequence[str] = ()
+
+    def restore_command(self, failure: NewFailure) -> str:
+        source = self.source or failure.sighting.file
+        return shlex.join(["skipctl", "add", "--from", source, "--restore", *self.add_options])
+
+
+def look_back(
+    catalog: Catalog, machines: Sequence[MachineResults], address: Address, in_hand: RunsInHand
+) -> Background:
+    fleet, found = Fleet(catalog), Background()
+    for machine in machines:
+        target = machine.target or fleet.target_of(machine.matcher.machine)
+        for test, result in machine.tests.items():
+            if result.category == "new" and result.sighting:
+                found.failures.append(NewFailure(test, machine, target, result.sighting))
+    without = "the verdict stands, without the history"
+    try:
+        _add_pasts(catalog, found.failures, address, in_hand)
+    except HistoryError as error:
+        found.warnings.append(f"{without}: {error}")
+    except Exception as error:  # a damaged row can raise anything; its text may hold a password
+        found.warnings.append(
+            f"{without}: {address} is damaged or cannot be read ({type(error).__name__}); "
+            "restore a copy, or start anew"
+        )
+    try:
+        _add_retirements(catalog, found.failures)
+    except (SkipctlError, OSError, ValueError) as error:
+        found.warnings.append(f"retired issues were not looked for in git's history: {error}")
+    return found
+
+
+def _add_pasts(
+    catalog: Catalog, failures: Sequence[NewFailure], address: Address, in_hand: RunsInHand
+) -> None:
+    from skipctl.history.store import open_history
+
+    ids = [stored_id(failure.sighting.located, catalog.base) for failure in failures]
+    by_target = defaultdict(list)
+    for failure, test in zip(failures, ids, strict=True):
+        by_target[failure.target].append(test)
+    with open_history(address, wait_seconds=_WAIT_SECONDS) as history:
+        pasts = flake_record(history, Fleet(catalog), by_target, in_hand)
+    for failure, test in zip(failures, ids, strict=True):
+        failure.past = pasts.get((test, failure.target))
+
+
+def _add_retirements(catalog: Catalog, failures: Sequence[NewFailure]) -> None:
+    without_rule: dict[MachineResults, dict[str, NewFailure]] = defaultdict(dict)
+    for failure in failures:
+        if failure.machine.matcher.decide(failure.sighting.located.test) is None:
+            without_rule[failure.machine][failure.test] = failure
+    if not without_rule:
+        return
+    for database in catalog.databases:
+        retirements = Retirements(database.folder)
+        for machine, own in without_rule.items():
+            tests = {test: failure.sighting.located.test for test, failure in own.items()}
+            for test, retired in retirements.find(tests, machine.matcher.machine).items():
+                other = own[test].retired
+                if other is None or other.date < retired.date:
+                    own[test].retired = retired

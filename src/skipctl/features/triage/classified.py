@@ -1,0 +1,112 @@
+"""What `check` keeps of one machine's results."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from skipctl.model.outcome import Status
+from skipctl.results.locating import Located
+from skipctl.rules.matcher import Matcher
+
+# A test with several outcomes counts under the first of these that it has.
+CATEGORIES = ("new", "changed", "ambiguous", "known", "now_passing")
+FAILING_CATEGORIES = ("new", "changed", "ambiguous")
+
+
+class Sighting(NamedTuple):
+    located: Located
+    file: str
+
+
+@dataclass(slots=True)
+class ClassifiedOutcome:
+    category: str
+    status: Status
+    error: str
+    issues: Sequence[str]
+    note: str = ""
+    cause: str = ""
+    sighting: Sighting | None = None
+    """Kept only for a new failure whose past will be looked up."""
+
+
+class Classified:
+    """Each test under one category. A test that simply passed is not in it."""
+
+    def __init__(self) -> None:
+        self.tests: dict[str, ClassifiedOutcome] = {}
+        self.cascades: dict[str, dict[str, None]] = {}
+        """Each culprit's victims, in order."""
+        self.total = 0
+
+    @classmethod
+    def merged(cls, parts: Iterable["Classified"]) -> "Classified":
+        whole = cls()
+        for part in parts:
+            whole.total += part.total
+            for test, result in part.tests.items():
+                whole.record(test, result)
+            for culprit, victims in part.cascades.items():
+                whole.cascades.setdefault(culprit, {}).update(victims)
+        return whole
+
+    def record(self, test: str, result: ClassifiedOutcome) -> None:
+        earlier = self.tests.setdefault(test, result)
+        if CATEGORIES.index(result.category) < CATEGORIES.index(earlier.category):
+            self.tests[test] = result
+
+    def ids(self, category: str) -> list[str]:
+        return [test for test, result in self.tests.items() if result.category == category]
+
+    def by_cause(self, category: str) -> list[list[str]]:
+        """Group a category's tests, the largest group first."""
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for test in self.ids(category):
+            result = self.tests[test]
+            if category in FAILING_CATEGORIES:
+                groups[result.cause, result.note].append(test)
+            else:
+                groups[tuple(result.issues)].append(test)
+        return sorted(groups.values(), key=len, reverse=True)
+
+    @property
+    def victims(self) -> set[str]:
+        return {victim for victims in self.cascades.values() for victim in victims}
+
+
+class HashedIds:
+    """Eight bytes for each id, since nearly every test passes and few are asked about."""
+
+    def __init__(self) -> None:
+        self._hashes = array("q")
+        self._files: set[str] = set()
+
+    def add(self, located: Located) -> None:
+        self._hashes.append(hash(located.id))
+        self._files.add(located.place.shown)
+
+    def among(self, tests: Collection[str]) -> set[str]:
+        """A file fails as a whole where it cannot be imported. It is here if a test of it is."""
+        found = set(map(hash, tests)).intersection(self._hashes)
+        return {test for test in tests if hash(test) in found or test in self._files}
+
+
+class MachineResults(Classified):
+    def __init__(self, matcher: Matcher, target: str | None = None) -> None:
+        super().__init__()
+        self.matcher = matcher
+        self.target = target
+        self.name = target or ""
+        self.passed = HashedIds()
+        self.xfailed = HashedIds()
+        self.passed_on_retry: dict[str, set[str | None]] = defaultdict(set)
+        self.failed_on: dict[str, set[str | None]] = defaultdict(set)
+        """Both hold the recorded machines of a test, which --target judges as one."""
+
+    def forgive_retries(self) -> None:
+        """Each attempt has its own file, and their names are in no order."""
+        for test, machines in self.passed_on_retry.items():
+            if self.failed_on[test] <= machines:
+                self.tests.pop(test, None)
