@@ -40,11 +40,19 @@ def test_flakes_and_regressions_are_told_apart(failing, history_address):
         assert f"fails since {since.date()}" in shown
 
 
-@pytest.mark.parametrize("flags", [(), ("--time", "2025-01-02", "--commit", "abc1234")])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ON_B,
+        (*ON_B, "--time", "2025-01-02", "--commit", "abc1234"),
+        (*ON_B, "--driver", "1.6.33578", "--package", "torch=2.8"),
+        ("--platform", "bmg", "--os", "linux"),
+    ],
+)
 def test_the_run_in_hand_is_not_its_own_past(failing, flags):
     failing.write("old.xml", junit([("test_1", ".")]))
     failing.skipctl("record", "old.xml", *ON_B, "--time", "2025-01-01")
-    failing.skipctl("record", "r.xml", *ON_B, *flags)
+    failing.skipctl("record", "r.xml", *flags)
     first = failing.json("check", "r.xml", *ON_B, "--history", status=1)["history"][0]
     assert (first["failures"], first["runs"]) == (0, 1)
 

@@ -269,7 +269,7 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
     check.roster = Roster(catalog, request.machine, request.target)
     choice = request.machine if isinstance(request.machine, MachineChoice) else None
     if request.history:
-        check.in_hand = RunsInHand(choice)
+        check.in_hand = RunsInHand()
     check.fatal_errors = catalog.fatal_errors
     if request.inventory:
         check.inventory = read_inventory(request.inventory, catalog.base)

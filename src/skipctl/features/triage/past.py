@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skipctl.database.choice import MachineChoice
 from skipctl.history.fleet import Fleet
 from skipctl.history.runs import Entry, Run
+from skipctl.machine.resolve import Overrides
 from skipctl.model.flakiness import is_steady
 from skipctl.model.nodeid import Parts
 from skipctl.model.outcome import Event, Outcome, Status
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from skipctl.history.store import History
 
 _LATEST_FLAGS_TRIED = 64
+_Flags = tuple[str, str | None, datetime.datetime | None, str | None]
+"""What `record` was told: facts as JSON, the target, the time and the commit."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,10 @@ def _key(*parts: object) -> str:
 class RunsInHand:
     """Recognizes the results being judged among the stored runs: they are not their own past."""
 
-    def __init__(self, choice: MachineChoice | None = None) -> None:
-        self._choices = [MachineChoice()]
-        if choice and choice.overrides != MachineChoice().overrides:
-            self._choices.append(choice)
+    def __init__(self) -> None:
         self._recorded: set[tuple[str, str]] = set()
-        self._unrecorded: dict[Path, None] = {}
+        self._unrecorded: dict[Path, set[str | None]] = defaultdict(set)
+        """With the machines that their tests name."""
 
     def watch(self, path: Path, events: Iterable[Event]) -> Iterator[Event]:
         """Pass a file's events on, noting which runs they belong to."""
@@ -67,7 +67,7 @@ class RunsInHand:
             elif isinstance(event, Outcome) and record and event.origin.machine:
                 self._recorded.add((record.id, event.origin.machine))
             elif isinstance(event, Outcome):
-                self._unrecorded[path] = None
+                self._unrecorded[path].add(event.origin.machine)
             yield event
 
     def keys(self, runs: Sequence[Run]) -> set[str]:
@@ -79,15 +79,27 @@ class RunsInHand:
             except (ValueError, RecursionError):  # `record` refuses such a run
                 continue
         # Results with no record are known by their content, and by the flags they were given with.
-        files = [_content(path) for path in self._unrecorded if path.is_file()]
-        untimed = dict.fromkeys((run.target, None, run.commit) for run in reversed(runs))
-        timed = dict.fromkeys((run.target, run.time, run.commit) for run in reversed(runs))
-        stated = [*islice(untimed, _LATEST_FLAGS_TRIED), *islice(timed, _LATEST_FLAGS_TRIED)]
-        for choice in self._choices:
-            for target, time, commit in stated:
-                flags = target, vars(choice.overrides), time, commit
-                keys.update(_key(*content, *flags) for content in files)
+        files = {path: _content(path) for path in self._unrecorded if path.is_file()}
+        for facts, *flags in _latest_flags(runs) if files else ():
+            for path, content in files.items():
+                machines = (own or json.loads(facts) for own in self._unrecorded[path])
+                keys.update(_key(*content, machine, *flags) for machine in machines)
         return keys
+
+
+def _latest_flags(runs: Sequence[Run]) -> list[_Flags]:
+    """A run does not say whether its time was given, so each counts with and without."""
+    timed = dict.fromkeys(
+        (_stated_facts(run), run.target, run.time, run.commit) for run in reversed(runs)
+    )
+    untimed = dict.fromkeys((facts, target, None, commit) for facts, target, _, commit in timed)
+    return [*islice(timed, _LATEST_FLAGS_TRIED), *islice(untimed, _LATEST_FLAGS_TRIED)]
+
+
+def _stated_facts(run: Run) -> str:
+    sources = run.machine.get("sources", {})
+    stated = (key for key in vars(Overrides()) if sources.get(key) == "override")
+    return json.dumps({key: run.machine.get(key) for key in stated})
 
 
 def _content(path: Path) -> tuple[str, str]:
