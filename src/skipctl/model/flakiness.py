@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 RISK = 0.05
 ASSUMED_FAILURE_RATE = 0.05
 _RAREST_FAILURE_RATE = 0.01
 _FEWEST_PASSES = 10
-_FAILURES_OF_A_REGRESSION = 4
+FAILURES_OF_A_REGRESSION = 4
 _FAILURES_THAT_SHOW_A_RATE = 5
 
 
@@ -17,14 +18,15 @@ def passes_needed(failure_rate: float = ASSUMED_FAILURE_RATE, risk: float = RISK
     return math.ceil(math.log(risk) / math.log(1 - failure_rate))
 
 
-def passes_after(failures: int, runs: int, risk: float = RISK) -> int:
+@lru_cache(4096)
+def passes_after(failures: int, runs: int, risk: float = RISK, most: float = math.inf) -> int:
     """The same where the rate is known only from some runs: 190 after 1 in 10, 34 after 10 in 100.
 
     If nothing has changed, all the failures fall before the last n runs with the chance
     C(runs, failures) / C(runs + n, failures).
     """
     chance, passes = 1.0, 0
-    while chance > risk * (1 + 1e-9):  # rounding must not cost a pass
+    while chance > risk * (1 + 1e-9) and passes < most:  # rounding must not cost a pass
         passes += 1
         chance *= (runs + passes - failures) / (runs + passes)
     return passes
@@ -46,7 +48,7 @@ def is_steady(has_failed: Sequence[bool]) -> bool:
     if not places:
         return True
     is_one_stretch = places[-1] - places[0] + 1 == len(places)
-    return is_one_stretch and (places[0] == 0 or len(places) >= _FAILURES_OF_A_REGRESSION)
+    return is_one_stretch and (places[0] == 0 or len(places) >= FAILURES_OF_A_REGRESSION)
 
 
 def repeats_needed(has_failed: Sequence[bool]) -> int:
@@ -59,15 +61,18 @@ def repeats_needed(has_failed: Sequence[bool]) -> int:
 def nightly_passes_needed(has_failed: Sequence[bool]) -> int:
     """Return the passes that a flaky test needs after its last failure, if prune looks nightly.
 
-    Each failure gives luck another try. So the stretch after failure k gets only the share
-    1 / (k (k + 1)) of the risk, and these shares add up to one.
+    Each failure gives luck another try. So the stretch after k failures gets only the share
+    1 / ((k + 1) (k + 2)) of the risk, and these shares add up to one.
     """
     failures, runs = failure_sample(has_failed)
-    if not failures or (is_steady(has_failed) and failures >= _FAILURES_OF_A_REGRESSION):
+    if is_steady(has_failed) and failures >= FAILURES_OF_A_REGRESSION:
         return passes_needed()
-    risk = RISK / (failures * (failures + 1))
-    if has_failed[0]:  # recording may have begun because of it, so it says nothing of the rate
+    if failures and has_failed[0]:
+        # Recording may have begun because of it, so it says nothing of the rate.
         failures, runs = failures - 1, runs - 1
+    risk = RISK / ((failures + 1) * (failures + 2))
     if not failures:
         return passes_needed(_RAREST_FAILURE_RATE, risk)
-    return max(_FEWEST_PASSES, passes_after(failures, runs, risk))
+    # Either the sample or the rarest rate can settle it, so each gets half of the risk.
+    most = passes_needed(_RAREST_FAILURE_RATE, risk / 2)
+    return max(_FEWEST_PASSES, passes_after(failures, runs, risk / 2, most))
