@@ -34,11 +34,11 @@ WITHOUT = {
     ),
     "the check that HEAD has the commit": (
         RED,
-        {"features.prune.evidence_set.EvidenceSet._doubt": lambda *_: None},
+        {"features.prune.evidence_set.EvidenceSet.doubt": lambda *_: None},
     ),
     "the check that the rule is older than the commit": (
         RED,
-        {"features.prune.weighing.Weighing._commit_doubt": lambda *_: None},
+        {"features.prune.rule_doubts.RuleDoubts.about_commit": lambda *_: None},
     ),
     "the repeats of flaky tests": (
         RED,

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from skipctl.cli import options
+from skipctl.cli.history_options import address_of, optional_history
 from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.database.outputs import evidence_files
-from skipctl.features.prune import pull_request
+from skipctl.features.prune import pull_request, waiting
 from skipctl.features.prune.proposal import Proposal
 from skipctl.features.prune.run import Request, prune
 from skipctl.support.errors import display_path
@@ -23,8 +24,9 @@ trust_stated_option = click.option(
 
 
 @click.command("prune")
-@click.argument("evidence", nargs=-1, required=True, type=options.PATH)
+@click.argument("evidence", nargs=-1, type=options.PATH)
 @options.database_option
+@optional_history("Count CI's own passes and failures, from the history")
 @click.option("--apply", is_flag=True, help="Edit the files in place, all or none.")
 @click.option(
     "--branch", metavar="NAME", help="Commit the edits on a new branch. Nothing is pushed."
@@ -51,17 +53,24 @@ trust_stated_option = click.option(
 )
 @trust_stated_option
 @options.format_option()
-def command(databases: options.Databases, output_format: str, **fields: Any) -> None:
+def command(
+    databases: options.Databases, output_format: str, history: str | None, **fields: Any
+) -> None:
     """Merge evidence, in files or folders, into the smallest edits that it proves. Prints a diff.
 
     \b
     Examples:
       skipctl prune pvc.json bmg.json
+      skipctl prune --history
       skipctl prune evidence/ --apply --skip-to-xfail
       skipctl prune evidence/ --branch retire-fixed --body pull-request.md
     """
-    request = Request(**fields)
-    databases.check_output(request.body, evidence_files(request.evidence))
+    if history is None and not fields["evidence"]:
+        raise click.UsageError("Missing argument 'EVIDENCE...'. Give evidence, --history, or both.")
+    address = None if history is None else address_of(history, databases)
+    request = Request(history=address, **fields)
+    stored = address.file if address else None
+    databases.check_output(request.body, [stored, *evidence_files(request.evidence)])
     if request.apply or request.branch:
         databases.tidy()
     proposal, body_file = prune(databases.load(), request)
@@ -74,6 +83,7 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
                 "removed": [issue.id for issue in proposal.removed],
                 "closable": proposal.closable,
                 "lacking": proposal.lacking,
+                "waiting": [vars(entry) for entry in proposal.waiting],
                 "notes": proposal.notes,
                 "set_aside": [asdict(entry) for entry in proposal.set_aside],
                 "diff": changes.diff(),
@@ -97,11 +107,13 @@ def command(databases: options.Databases, output_format: str, **fields: Any) -> 
 def _summarize(proposal: Proposal) -> None:
     for note in proposal.notes:
         inform(note)
-    waiting = defaultdict(list)
+    for line in waiting.summary(proposal.waiting):
+        inform(line)
+    lacking = defaultdict(list)
     for entry in proposal.lacking:
         for target in entry["targets"]:
-            waiting[target].append(entry["issue"])
-    for target, issues in waiting.items():
+            lacking[target].append(entry["issue"])
+    for target, issues in lacking.items():
         more = ", ..." if len(issues) > _ISSUES_NAMED else ""
         inform(
             f"{target} lacks evidence for {count(len(issues), 'issue')}: "

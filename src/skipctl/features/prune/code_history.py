@@ -27,6 +27,10 @@ class CodeHistory:
         """Say why a run's code is not the code that is here."""
         return None
 
+    def has_changed(self, commit: str | None, issue: str) -> bool:
+        """Whether an issue's file may have changed since a commit."""
+        return commit is not None
+
     def lacks(self, commit: str | None, other: str | None) -> bool:
         """Whether `other` is in HEAD's history but not in that of `commit`."""
         return False
@@ -82,6 +86,9 @@ class GitHistory(CodeHistory):
             f"it was made with uncommitted changes to {lost[0]}{more}, which are now neither in "
             "the work tree nor in HEAD",
         )
+
+    def has_changed(self, commit: str | None, issue: str) -> bool:
+        return commit is not None and issue in self._since(commit).changes
 
     def lacks(self, commit: str | None, other: str | None) -> bool:
         return commit is not None and other in self._since(commit).commits

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,15 +31,20 @@ def record(
     for target, name in itertools.product(targets, names):
         for seen in target.results.get(name, ()):
             passes[seen.source][name] = seen.result
-    proofs = [
-        {
-            "machine": source.machine.describe(),
-            "time": source.evidence.time.isoformat(),
-            "commit": source.evidence.commit,
-            "passes": sum(result.passes for result in by_test.values()),
-            "rehearsed": min((result.rehearsed for result in by_test.values()), key=REACHES.index),
-        }
-        for source, by_test in passes.items()
-    ]
+    proofs = [_proof(source, by_test.values()) for source, by_test in passes.items()]
     issue = targets[0].rule.issue.id
     return Edit(issue, kind, description, names, [target.name for target in targets], proofs)
+
+
+def _proof(source: EvidenceFile, results: Collection[Result]) -> dict[str, Any]:
+    streaks = (source.streaks.get(((r.issue, r.rule_hash), r.test)) for r in results)
+    runs = [streak.newest for streak in streaks if streak and streak.newest]
+    newest = max(runs, key=lambda run: run.time) if runs else source.evidence
+    return {
+        "machine": source.machine.describe(),
+        "time": newest.time.isoformat(),
+        "commit": newest.commit,
+        "passes": sum(result.passes for result in results),
+        "rehearsed": min((result.rehearsed for result in results), key=REACHES.index),
+        "from": "ci" if source.ci else "verify",
+    }

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.database.loading import Database
+from skipctl.features.prune.ci_machines import CiMachine
 from skipctl.features.prune.code_history import CodeHistory, code_history
 from skipctl.features.prune.same_machine import identity_of
 from skipctl.features.prune.set_aside import Doubt, SetAside, verify_command
+from skipctl.features.prune.streaks import Streak
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import CPU
 from skipctl.model.nodeid import Arguments, NodeId
@@ -19,6 +21,7 @@ from skipctl.support.errors import SkipctlError
 from skipctl.support.text import count
 
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
+_SETTLE_IN_CI = "record more runs with `skipctl record`, or run `skipctl verify`"
 
 # Evidence follows a rule by its issue and behaviour hash, so rules can be reordered.
 RuleKey = tuple[str, str]
@@ -43,6 +46,9 @@ class EvidenceFile:
     coverage: dict[RuleKey, list[Coverage]] = field(default_factory=lambda: defaultdict(list))
     whole: "EvidenceFile | None" = None
     """The file that this is a part of."""
+    ci: CiMachine | None = None
+    """If it stands for the history of a machine. Then `evidence` describes the newest run."""
+    streaks: dict[tuple[RuleKey, str], Streak] = field(default_factory=dict)
 
 
 def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
@@ -53,6 +59,10 @@ def read_all(paths: Iterable[Path]) -> dict[str, Evidence]:
     if not files:
         raise SkipctlError("no evidence files found; write one with `skipctl verify -o FILE.json`")
     return {str(file): read_evidence(file) for file in files}
+
+
+def oldest_usable(max_age_days: float) -> datetime.datetime:
+    return now() - datetime.timedelta(days=max_age_days)
 
 
 class EvidenceSet:
@@ -70,6 +80,9 @@ class EvidenceSet:
         self.sources: list[EvidenceFile] = []
         """The oldest first."""
         self._set_aside: dict[object, SetAside] = {}
+        self.has_ci = False
+        self.since = oldest_usable(max_age_days)
+        self._max_age_days = max_age_days
         self._trust_stated = trust_stated
         self._base = database.catalog.base
         self._tests: dict[str, NodeId] = {}
@@ -77,12 +90,10 @@ class EvidenceSet:
         for name, entry in sorted(evidence.items(), key=lambda item: item[1].time):
             machine = entry.machine.as_machine(database.vocabulary.table)
             source = EvidenceFile(name, entry, machine, identity_of(entry, machine))
-            age = now() - entry.time
-            if age > datetime.timedelta(days=max_age_days):
-                reason = f"it is {count(age.days, 'day')} old, and the limit is {max_age_days:g}"
-                self.put_aside(source, Doubt("too-old", reason))
+            if doubt := self.age_doubt(entry.time):
+                self.put_aside(source, doubt)
                 continue
-            if doubt := self._doubt(source):
+            if doubt := self.doubt(source):
                 self.put_aside(source, doubt)
                 source.is_proof = False
             self.sources.append(source)
@@ -92,6 +103,10 @@ class EvidenceSet:
         current = set(map(key_of, database.ruleset.rules))
         for source in self.sources:
             self._sort_by_rule(source, current)
+
+    def add_ci(self, sources: Iterable[EvidenceFile]) -> None:
+        self.has_ci = True
+        self.sources = sorted([*self.sources, *sources], key=lambda source: source.evidence.time)
 
     @property
     def set_aside(self) -> list[SetAside]:
@@ -106,11 +121,19 @@ class EvidenceSet:
         key = source.name, doubt, issue
         if key not in self._set_aside:
             command = doubt.command or verify_command(source.name, source.evidence)
+            if source.ci and doubt.cause != "history-unknown":
+                command = _SETTLE_IN_CI
             self._set_aside[key] = SetAside(source.name, doubt.cause, doubt.reason, command, issue)
         if test:
             self._set_aside[key].tests.append(test)
 
-    def _doubt(self, source: EvidenceFile) -> Doubt | None:
+    def age_doubt(self, time: datetime.datetime) -> Doubt | None:
+        if time >= self.since:
+            return None
+        age = count((now() - time).days, "day")
+        return Doubt("too-old", f"it is {age} old, and the limit is {self._max_age_days:g}")
+
+    def doubt(self, source: EvidenceFile) -> Doubt | None:
         entry, platform = source.evidence, source.machine.platform
         if entry.time > now() + _CLOCK_SKEW:  # it would outrank every later failure
             return Doubt("future", "it is dated in the future; check that machine's clock")

@@ -19,6 +19,7 @@ from skipctl.features.prune.rule_evidence import RuleEvidence, State
 from skipctl.features.prune.set_aside import SetAside
 from skipctl.features.prune.targets import Target
 from skipctl.features.prune.unless_edits import TargetException, exempt_everywhere
+from skipctl.features.prune.waiting import Waiting, waiting_for_passes
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Issue, Rule
@@ -43,6 +44,8 @@ class Proposal:
     """For each issue, the targets whose evidence does not cover all of it."""
     notes: list[str] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)
+    waiting: list[Waiting] = field(default_factory=list)
+    """With a history: the tests that need more passes in CI."""
 
     @property
     def closable(self) -> list[str]:
@@ -96,6 +99,10 @@ class _IssuePruner:
         remaining = [self._evidence(rule, known) for rule in rules]
         proposal.notes += dict.fromkeys(note for e in remaining for note in self._obstacles(e))
         self._note_lacking(proposal, remaining)
+        if self.evidence_set.has_ci:
+            settings = self.database.config.verify_settings()
+            waiting = (entry for each in remaining for entry in waiting_for_passes(each, settings))
+            proposal.waiting += dict.fromkeys(waiting)
         wanted = {"skip": self.options.skip_to_xfail, "xfail": self.options.xfail_to_flaky}
         # The skips go last: their tests may join an xfail rule, whose evidence is then out of date.
         for evidence in sorted(remaining, key=lambda evidence: evidence.rule.action == "skip"):

@@ -14,6 +14,7 @@ _REHEARSALS = {
     "file": "rehearsed with its file",
     "suite": "rehearsed with the suite",
 }
+_IN_CI = "passed in CI"
 _TESTS_LISTED = 20
 _BODY_CHARACTERS = 60_000  # GitHub takes 65,536
 
@@ -27,8 +28,20 @@ def title(proposal: Proposal) -> str:
 
 def rehearsal(edit: Edit) -> str:
     """Say how far the least rehearsed of an edit's proofs reached."""
-    reaches = (proof["rehearsed"] for proof in edit.proofs)
-    return _REHEARSALS[min(reaches, key=REACHES.index, default=None)]
+    reaches = [proof["rehearsed"] for proof in edit.proofs if proof["from"] == "verify"]
+    parts = [_REHEARSALS[min(reaches, key=REACHES.index)]] if reaches else []
+    if len(reaches) < len(edit.proofs):
+        parts.append(_IN_CI)
+    return " and ".join(parts)
+
+
+def _opening(proposal: Proposal) -> str:
+    origins = {proof["from"] for edit in proposal.edits for proof in edit.proofs}
+    if "ci" not in origins:
+        return "`skipctl verify` ran these tests with the rules off."
+    if "verify" not in origins:
+        return "The proof is CI's: these tests passed in its recorded runs, under their rules."
+    return "The proof is partly CI's recorded runs, and partly from `skipctl verify`."
 
 
 def _autolink(url: str) -> str:
@@ -36,9 +49,7 @@ def _autolink(url: str) -> str:
 
 
 def body(proposal: Proposal) -> str:
-    lines = [
-        "`skipctl verify` ran these tests with the rules off. Each edit goes as far as that proves."
-    ]
+    lines = [f"{_opening(proposal)} Each edit goes as far as that proves."]
     if proposal.closable:
         lines += ["", "## Tickets that can be closed", ""]
         lines += [f"- {_autolink(url)}" for url in proposal.closable]
@@ -76,7 +87,7 @@ def _edit_lines(edit: Edit) -> list[str]:
         lines += [
             f"| {markdown(p['machine'])} | {p['time'][:10]} | "
             f"{markdown((p['commit'] or '')[:10])} | {p['passes']:,} | "
-            f"{_REHEARSALS[p['rehearsed']]} |"
+            f"{_IN_CI if p['from'] == 'ci' else _REHEARSALS[p['rehearsed']]} |"
             for p in edit.proofs
         ]
     return lines

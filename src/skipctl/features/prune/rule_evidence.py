@@ -87,6 +87,7 @@ class TargetEvidence:
     def __init__(self, evidence: RuleEvidence, target: Target, *, by_driver: bool) -> None:
         self.name = target.name
         self.conditions = target.conditions
+        self.ci_sources = [source for source in target.sources if source.ci]
         self.evidence = evidence
         self.rule = evidence.rule
         self._runs = runs = evidence.siblings.runs_on(target)

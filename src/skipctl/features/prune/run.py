@@ -7,19 +7,44 @@ from pathlib import Path
 from skipctl.database.loading import Database
 from skipctl.edit.branch import commit_on_branch
 from skipctl.features.prune import pull_request
-from skipctl.features.prune.evidence_set import EvidenceSet, read_all
+from skipctl.features.prune.ci_evidence import CiEvidence, recorded_evidence
+from skipctl.features.prune.evidence_set import EvidenceSet, oldest_usable, read_all
 from skipctl.features.prune.proposal import Options, Proposal, propose
+from skipctl.history.address import Address
+from skipctl.support.memory import collector_paused
 from skipctl.support.writing import check_writable, write_atomically
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request(Options):
     evidence: Sequence[Path]
+    history: Address | None = None
     max_age: float | None
     trust_stated: bool = False
     apply: bool
     branch: str | None
     body: Path | None
+
+
+def gather(
+    database: Database,
+    paths: Sequence[Path],
+    address: Address | None,
+    days: float,
+    *,
+    trust_stated: bool,
+) -> EvidenceSet:
+    """Read the evidence files, and the history if there is an address."""
+    if address is None:
+        return EvidenceSet(database, read_all(paths), days, trust_stated=trust_stated)
+    from skipctl.history.store import open_history  # SQLAlchemy is slow to import
+
+    files = read_all(paths) if paths else {}
+    with open_history(address) as history, collector_paused():
+        files |= recorded_evidence(history, oldest_usable(days), files.values())
+        evidence_set = EvidenceSet(database, files, days, trust_stated=trust_stated)
+        CiEvidence(evidence_set, history).add()
+    return evidence_set
 
 
 def prune(database: Database, request: Request) -> tuple[Proposal, Path | None]:
@@ -28,8 +53,9 @@ def prune(database: Database, request: Request) -> tuple[Proposal, Path | None]:
     if body:
         check_writable(body)
     days = database.config.prune.max_age_days if request.max_age is None else request.max_age
-    evidence = read_all(request.evidence)
-    evidence_set = EvidenceSet(database, evidence, days, trust_stated=request.trust_stated)
+    evidence_set = gather(
+        database, request.evidence, request.history, days, trust_stated=request.trust_stated
+    )
     proposal = propose(database, evidence_set, request)
     if proposal.changes:
         title, text = pull_request.title(proposal), pull_request.body(proposal)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from skipctl.machine import drivers
 from skipctl.machine.facts import FACTS, Machine
@@ -45,11 +45,17 @@ def difference(newer: Evidence, older: Evidence, named_packages: Collection[str]
     if packages := [p for p in newer.differing_packages(older) if p not in named_packages]:
         versions = [f"{p} {theirs.packages.get(p) or 'absent'}" for p in packages[:_PACKAGES_NAMED]]
         return f"other packages ({', '.join(versions)})"
-    # Drivers are updated, so a later run on an older one points to a second machine.
-    for scale, version in theirs.driver.items():
-        is_comparable = scale in ours.driver and drivers.is_version(scale, version)
-        if is_comparable and drivers.in_range(scale, ours.driver[scale], f"<{version}"):
-            return f"a newer driver ({version})"
+    if version := newer_driver(ours.driver, theirs.driver):
+        return f"a newer driver ({version})"
+    return None
+
+
+def newer_driver(later: Mapping[str, str], earlier: Mapping[str, str]) -> str | None:
+    """Drivers are updated, so a later run on an older one points to a second machine."""
+    for scale, version in earlier.items():
+        is_comparable = scale in later and drivers.is_version(scale, version)
+        if is_comparable and drivers.in_range(scale, later[scale], f"<{version}"):
+            return version
     return None
 
 

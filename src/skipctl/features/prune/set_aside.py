@@ -22,6 +22,7 @@ Cause = Literal[
     "uncommitted",
     "failure-stands",
     "too-few-passes",
+    "other-options",
 ]
 
 

@@ -79,6 +79,12 @@ def _identify(targets: Sequence[Target], source: EvidenceFile) -> tuple[list[Tar
     return possible, None
 
 
+def target_doubt(evidence_set: EvidenceSet, source: EvidenceFile) -> Doubt | None:
+    """Say why a run is not surely of one configured target."""
+    targets = [Target(*item) for item in evidence_set.database.catalog.targets.items()]
+    return _identify(targets, source)[1] if targets else None
+
+
 def configured_targets(evidence_set: EvidenceSet) -> list[Target]:
     database = evidence_set.database
     targets = [Target(name, machine) for name, machine in database.catalog.targets.items()]

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, RuleKey, key_of
+from skipctl.features.prune.rule_doubts import RuleDoubts
 from skipctl.features.prune.same_machine import difference, is_same_setup
 from skipctl.features.prune.set_aside import Doubt, verify_command
+from skipctl.features.prune.streaks import Streak
+from skipctl.history.runs import Run
 from skipctl.machine.facts import Machine
 from skipctl.model.flakiness import passes_needed
 from skipctl.results.evidence import REACHES, Coverage, Result
-from skipctl.rules.conditions import holds
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Rule
 from skipctl.rules.ruleset import RuleSet
@@ -39,16 +41,22 @@ def _says_anything(result: Result) -> bool:
     return result.verdict != "gone"
 
 
+def _continues(file: EvidenceFile, ci: EvidenceFile) -> bool:
+    """Whether a run of verify was made on a machine of CI, as that now is."""
+    return ci.ci is not None and ci.ci.is_continued_by(file.machine, file.evidence.machine.name)
+
+
 class Weighing:
     def __init__(self, evidence_set: EvidenceSet, machine: Machine) -> None:
         self._set = evidence_set
         self._machine = machine
         self._flaky_repeat = evidence_set.database.config.verify_settings().flaky_repeat
         self._on_target = Matcher([], machine)
-        self._matcher = cache(lambda source: Matcher([], source.machine))
+        self._doubts = RuleDoubts(evidence_set)
+        self._rule_doubt = self._doubts.about_machine
+        self._continues = cache(_continues)
         self._difference = cache(self._find_difference)
         self._is_same_setup = cache(lambda a, b: is_same_setup(a.evidence, b.evidence))
-        self._unsure = cache(self._find_unsure)
 
     def parts(
         self,
@@ -61,23 +69,92 @@ class Weighing:
             source: replace(source, results=defaultdict(list), coverage={}, whole=source)
             for source in sources
         }
+        in_ci = [source for source in sources if source.ci]
+        for source in in_ci:
+            self._explain_streaks(source, keys)
         for key in keys:
             by_test = defaultdict(list)
             for source, part in parts.items():
                 counts = source.is_proof and source in sure
                 # Rules that share a key each have a result for a test that both select.
                 seen = {}
-                for result in filter(_says_anything, source.results.get(key, ())):
-                    seen[result.test, result.verdict, result.rule_hash] = result
+                for result in source.results.get(key, ()):
+                    if source.ci or _says_anything(result):
+                        seen[result.test, result.verdict, result.rule_hash] = result
                 for result in seen.values():
                     is_current = result.rule_hash == key[1]
                     by_test[result.test].append(_Seen(source, result, counts and is_current))
                 if key in source.coverage:
                     part.coverage[key] = self._coverage(source, key, counts=counts)
             for test, history in by_test.items():
-                for entry in self._standing(key, test, history):
+                streaks = {s: s.streaks[key, test] for s in in_ci if (key, test) in s.streaks}
+                if streaks:
+                    standing = self._standing_with_ci(key, test, history, streaks)
+                else:
+                    standing = self._standing(key, test, history)
+                for entry in standing:
                     parts[entry.source].results[key].append(entry.result)
         return list(parts.values())
+
+    def _matcher(self, source: EvidenceFile) -> Matcher:
+        return self._doubts.matcher(source.machine)
+
+    def _explain_streaks(self, source: EvidenceFile, keys: Collection[RuleKey]) -> None:
+        for (key, test), streak in source.streaks.items():
+            if streak.doubt and not streak.is_proof and key in keys and self._hiding(key, test):
+                self._set.put_aside(source, streak.doubt, key[0], test)
+
+    def _standing_with_ci(
+        self, key: RuleKey, test: str, history: list[_Seen], streaks: dict[EvidenceFile, Streak]
+    ) -> list[_Seen]:
+        """Weigh the files as ever, but for what CI's later runs have answered or cancelled."""
+        in_ci = [entry for entry in history if entry.source.ci]
+        proof = [entry for entry in in_ci if entry.passed and entry.counts]
+        answered = {file for entry in proof for file in streaks[entry.source].answers}
+        files = [e for e in history if not e.source.ci and (e.passed or e.source not in answered)]
+        failed = {source: s.failure for source, s in streaks.items() if s.failure}
+        for entry in files:
+            for source, run in failed.items():
+                if entry.passed and entry.counts and self._is_cancelled(entry.source, run):
+                    reason = f"it failed later in {source.name}, on {run.time:%Y-%m-%d}"
+                    self._drop(entry, Doubt("failure-stands", reason))
+        repeats = max(streak.repeats or 0 for streak in streaks.values())
+        standing = self._standing(key, test, files, repeats) if files else []
+        if proof and not standing:
+            standing = [entry.as_obstacle() for entry in files if not entry.passed]
+        verified = [entry for entry in standing if entry.counts]
+        for entry in in_ci:
+            if entry.passed:
+                continue
+            if any(self._answers(e, entry.source, failed[entry.source]) for e in verified):
+                continue
+            standing.append(entry)
+            for other in (other for other in verified if other.passed):
+                reason = (
+                    f"it failed in {entry.source.name}, on a machine with other packages or "
+                    "another driver; verify on that machine, or let CI pass it there"
+                )
+                self._set.put_aside(other.source, Doubt("failure-stands", reason), key[0], test)
+        return [*standing, *proof]
+
+    def _is_cancelled(self, file: EvidenceFile, failure: Run) -> bool:
+        evidence = file.evidence
+        is_earlier_code = self._set.history.lacks(evidence.commit, failure.commit)
+        return evidence.time <= failure.time or is_earlier_code
+
+    def _answers(self, verified: _Seen, ci: EvidenceFile, failure: Run) -> bool:
+        if not verified.passed:  # it keeps the test hidden too, and says more about why
+            return (
+                verified.source.evidence.time > failure.time or verified.result.verdict == "flaky"
+            )
+        return self._continues(verified.source, ci)
+
+    def _hiding(self, key: RuleKey, test: str) -> list[Rule]:
+        return [
+            rule
+            for rule in self._set.rules_selecting(test)
+            if key_of(rule) == key and self._on_target.applies(rule, self._set.test(test))
+        ]
 
     def _coverage(self, source: EvidenceFile, key: RuleKey, *, counts: bool) -> list[Coverage]:
         """A run that is no proof can show that a test exists, but not that no other does."""
@@ -110,17 +187,16 @@ class Weighing:
 
         return self._set.history.was_hidden_since(source.evidence.commit, key[0], lists)
 
-    def _standing(self, key: RuleKey, test: str, history: list[_Seen]) -> list[_Seen]:
-        """`history` is the oldest first."""
-        rules = [
-            rule
-            for rule in self._set.rules_selecting(test)
-            if key_of(rule) == key and self._on_target.applies(rule, self._set.test(test))
-        ]
+    def _standing(
+        self, key: RuleKey, test: str, history: list[_Seen], repeats: int = 0
+    ) -> list[_Seen]:
+        """`history` is the oldest first. `repeats` are needed if CI has seen the test flake."""
+        rules = self._hiding(key, test)
         if rules:
             self._check_passes(key, test, rules, history)
         is_flaky_rule = any(rule.is_flaky_or_intermittent for rule in rules)
-        if len(rules) < 2 and not is_flaky_rule and all(entry.passed for entry in history):
+        is_steady = not is_flaky_rule and not repeats
+        if len(rules) < 2 and is_steady and all(entry.passed for entry in history):
             # The usual case needs no comparison of each run with every other.
             return list({e.source.identity: e for e in history if e.counts}.values())
         standing: list[_Seen] = []
@@ -137,7 +213,7 @@ class Weighing:
         if not failures:
             if not rules:  # it is not hidden here, so nothing depends on the number
                 return proof
-            return self._with_enough_passes(proof, history, is_flaky_rule=is_flaky_rule)
+            return self._with_enough_passes(proof, history, repeats, is_flaky_rule=is_flaky_rule)
         for entry in proof:
             if entry.passed and rules:
                 self._explain_block(entry, failures[-1])
@@ -155,7 +231,9 @@ class Weighing:
         for entry in passes:
             doubts = {rule: self._rule_doubt(entry.source, rule, test) for rule in rules}
             applied = [rule for rule in rules if not doubts[rule]]
-            doubt = self._commit_doubt(entry.source, key, test) if applied else doubts[rules[0]]
+            doubt = (
+                self._doubts.about_commit(entry.source, key, test) if applied else doubts[rules[0]]
+            )
             if doubt:
                 self._drop(entry, doubt)
             else:
@@ -182,42 +260,6 @@ class Weighing:
     def _drop(self, entry: _Seen, doubt: Doubt) -> None:
         entry.counts = False
         self._set.put_aside(entry.source, doubt, entry.result.issue, entry.result.test)
-
-    def _find_unsure(self, source: EvidenceFile, rule: Rule) -> tuple[bool, RuleSet]:
-        """Return whether the whole rule is in doubt there, and the exceptions that are."""
-        unsure = [c for c in rule.unless if holds(c, source.machine) is None]
-        is_whole = rule.when_holds(source.machine) is None or any("tests" not in c for c in unsure)
-        tests = [text for condition in unsure for text in condition.get("tests", ())]
-        return is_whole, RuleSet.of_rules([replace(rule, tests=tests)] if tests else [])
-
-    def _rule_doubt(self, source: EvidenceFile, rule: Rule, name: str) -> Doubt | None:
-        matcher, test = self._matcher(source), self._set.test(name)
-        if not matcher.applies(rule, test):
-            reason = (
-                f"a rule for it does not apply on {source.machine.describe()}, so it needs a run "
-                "on a machine where that rule does"
-            )
-            return Doubt("rule-did-not-apply", reason)
-        is_whole, exceptions = self._unsure(source, rule)
-        if is_whole or exceptions.hits(test):
-            facts = " and ".join(matcher.unknown_facts(rule))
-            reason = f"the rule depends on {facts}, which that run does not know"
-            options = ["--driver", "VERSION"] if "driver" in facts else []
-            command = verify_command(source.name, source.evidence, *options)
-            return Doubt("unknown-fact", reason, command)
-        return None
-
-    def _commit_doubt(self, source: EvidenceFile, key: RuleKey, name: str) -> Doubt | None:
-        matcher, test = self._matcher(source), self._set.test(name)
-        commit = source.evidence.commit
-
-        def hides(version: RuleSet) -> bool:
-            return any(key_of(r) == key and matcher.applies(r, test) for r in version.select(test))
-
-        if commit and self._set.history.was_hidden_since(commit, key[0], hides):
-            reason = f"it was put under the rule after that run's commit, {commit[:10]}"
-            return Doubt("before-the-rule", reason)
-        return None
 
     def _find_difference(self, newer: EvidenceFile, older: EvidenceFile) -> str | None:
         """Say why one run cannot replace another, times aside."""
@@ -258,7 +300,7 @@ class Weighing:
         )
 
     def _with_enough_passes(
-        self, proof: list[_Seen], history: list[_Seen], *, is_flaky_rule: bool
+        self, proof: list[_Seen], history: list[_Seen], repeats: int, *, is_flaky_rule: bool
     ) -> list[_Seen]:
         kept = []
         for entry in proof:
@@ -267,15 +309,18 @@ class Weighing:
             failures = [e for e in own if not e.passed]
             flakes = [e for e in failures if e.result.verdict == "flaky"]
             has_flaked = flakes or any(self._contradicts(e, failures) for e in own if e.passed)
-            if not has_flaked and (not is_flaky_rule or evidence.is_from_first_release):
+            is_excused = not is_flaky_rule or evidence.is_from_first_release
+            if not has_flaked and not repeats and is_excused:
                 kept.append(entry)
                 continue
-            needed = evidence.flaky_repeat or self._flaky_repeat or passes_needed()
+            needed = evidence.flaky_repeat or self._flaky_repeat or repeats or passes_needed()
             passes = _passes_in_a_row(own)
             if passes >= needed:
                 kept.append(entry)
                 continue
-            cause = "it was seen both passing and failing" if has_flaked else "its rule is flaky"
+            cause = "its rule is flaky"
+            if has_flaked or repeats:
+                cause = "it was seen both passing and failing"
             reason = f"{cause}, so it needs {needed} passes in a row, and has {passes}"
             options = (entry.result.issue, "--repeat", str(needed))
             # Another file, as this one has the results of other issues too.

@@ -1,0 +1,73 @@
+"""How many more passes in CI each entry needs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from skipctl.database.models import VerifySettings
+from skipctl.features.prune.evidence_set import key_of
+from skipctl.features.prune.rule_evidence import RuleEvidence, State, TargetEvidence
+from skipctl.features.prune.streaks import passes_to_retire
+from skipctl.support.text import count
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Its fields are prune's JSON."""
+
+    issue: str
+    target: str
+    test: str
+    """Or a selector, if no run has reported a test of it."""
+    passes: int
+    needed: int
+    more: int
+
+
+def waiting_for_passes(evidence: RuleEvidence, settings: VerifySettings) -> Iterator[Waiting]:
+    rule = evidence.rule
+    if rule.action not in ("xfail", "flaky"):
+        return
+    at_first = passes_to_retire([], settings, is_flaky=rule.is_flaky_or_intermittent)
+    for target in evidence.targets:
+        for test in _unproven(target):
+            found = (source.streaks.get((key_of(rule), test)) for source in target.ci_sources)
+            streaks = [streak for streak in found if streak]
+            if any(streak.needed is None for streak in streaks):
+                continue
+            # Each machine where it failed has to catch up. If it never did, any one will do.
+            behind = [(s.passes, s.needed or 0) for s in streaks if s.blocks]
+            others = [(s.passes, s.needed or 0) for s in streaks] or [(0, at_first)]
+            passes, needed = max(behind, key=_more) if behind else min(others, key=_more)
+            if passes < needed:
+                yield Waiting(rule.issue.id, target.name, test, passes, needed, needed - passes)
+
+
+def _more(progress: tuple[int, int]) -> int:
+    return progress[1] - progress[0]
+
+
+def _unproven(target: TargetEvidence) -> list[str]:
+    names: set[str] = set()
+    for text, state in target.states.items():
+        if state in (State.FAILING, State.UNKNOWN):
+            tests = target.existing(text) or target.evidence.selected_by[text]
+            names.update(filter(target.hides, tests - target.fixed) if tests else [text])
+    return sorted(names)
+
+
+def summary(entries: Iterable[Waiting]) -> Iterator[str]:
+    """Yield a line for each issue and target, about the test that is furthest behind."""
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.issue, entry.target].append(entry)
+    for (issue, target), group in groups.items():
+        last = max(group, key=lambda entry: entry.more)
+        noun = "pass" if last.more == 1 else "passes"
+        line = (
+            f"{issue}: needs {last.more:,} more {noun} on {target} "
+            f"({last.test} has {last.passes:,} of {last.needed:,}"
+        )
+        if len(group) > 1:
+            line += f"; {count(len(group), 'test')} are waiting"
+        yield f"{line})"
