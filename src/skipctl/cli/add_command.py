@@ -1,12 +1,15 @@
 import re
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from skipctl.cli import options
+from skipctl.cli.history_options import optional_history
 from skipctl.cli.output import inform, print_json, say
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.adding import add_issue
+from skipctl.history.address import Address
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support.errors import display_path
 
@@ -74,12 +77,18 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option("--owner", metavar="NAME")
 @click.option("--expires", metavar="DATE")
 @click.option("--notes", metavar="TEXT")
+@optional_history("File as flaky what has flaked before, and name retired issues")
+@click.option("--restore", is_flag=True, help="Bring back the retired issue of these failures.")
 @options.root_option
 @options.inventory_option
 @click.option("--dry-run", is_flag=True, help="Print the YAML, and write nothing.")
 @options.format_option()
 def command(
-    databases: options.Databases, sources: tuple[str, ...], output_format: str, **fields: Any
+    databases: options.Databases,
+    sources: tuple[str, ...],
+    history: str | None,
+    output_format: str,
+    **fields: Any,
 ) -> None:
     """Write a known issue from flags, a run's new failures, a bug report or a ticket. Flags
     replace what the source says.
@@ -93,7 +102,10 @@ def command(
     request = Request(sources[0] if sources else None, more_sources=sources[1:], **fields)
     if not (request.source or request.title or request.test):
         raise click.UsageError("give --from, or --title and --test")
-    addition = add_issue(databases.load_or_start(to_write=not request.dry_run), request)
+    database = databases.load_or_start(to_write=not request.dry_run)
+    if history is not None:  # the database's folder may not exist yet
+        request = replace(request, history=Address.find(history, database.folder.absolute()))
+    addition = add_issue(database, request)
     path = display_path(addition.path) if addition.path else None
     if path is None and addition.victims:
         inform("Nothing to add: every failure in these results is known, or a victim's.")
@@ -108,6 +120,10 @@ def command(
                 "doubts": addition.doubts,
                 "victims": addition.victims,
                 "inferred": [inference.to_json() for inference in addition.inferences],
+                "retired": [
+                    {"test": test, "issue": old.issue, "date": str(old.date), "commit": old.commit}
+                    for test, old in addition.retired.items()
+                ],
             }
         )
     elif request.dry_run or path is None:

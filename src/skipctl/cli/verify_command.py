@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from skipctl.cli import handler, options, running_options
+from skipctl.cli.history_options import address_of, optional_history
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import VerifyProgress
 from skipctl.database.outputs import suite_files
@@ -40,6 +41,7 @@ def _flatten(_context: click.Context, _option: click.Option, lists: list[list[st
 @click.option(
     "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of a flaky test."
 )
+@optional_history("Scale the repeats of tests that have flaked here")
 @running_options.timeout
 @click.option("--isolate", is_flag=True, help="Give every run a process of its own.")
 @running_options.jobs
@@ -78,6 +80,7 @@ def command(
     databases: options.Databases,
     if_changed: Path | None,
     fail_on: list[str],
+    history: str | None,
     output_format: str,
     **fields: Any,
 ) -> int:
@@ -92,12 +95,15 @@ def command(
       skipctl verify fp64-on-arc --repeat 5 -- -k float16
       skipctl verify --devices 0,1 --shard 2/8 --budget 2h --resume -o shard-2.json
     """
-    request = Request(**fields)
+    address = None if history is None else address_of(history, databases)
+    request = Request(history=address, **fields)
     if request.resume and not request.output:
         raise click.UsageError("--resume needs -o FILE, the evidence to go on with")
     database = databases.load()
     # The evidence that --resume and --if-changed read is there to be replaced.
     inputs = [request.inventory, *suite_files(database, request.pytest_arguments)]
+    if address:
+        inputs.append(address.file)
     databases.check_output(request.output, inputs)
     verification = Verification(database, request)
     warn(verification.matcher.machine.warnings)

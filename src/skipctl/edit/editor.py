@@ -98,6 +98,8 @@ class IssueEditor(FileEditor):
         for key in ("title", "links", "kind", "opened", "owner", "expires", "notes"):
             if value := getattr(issue, key):
                 editor.data[key] = value
+        if issue.reproduce:
+            editor.data["reproduce"] = {"pytest_args": list(issue.reproduce)}
         editor.data["rules"] = list(map(written_rule, rules))
         for rule in rules:
             editor._allow(rule["action"])

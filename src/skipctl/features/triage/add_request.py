@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from skipctl.history.address import Address
+
 
 @dataclass(frozen=True)
 class Request:
@@ -33,3 +35,5 @@ class Request:
     dry_run: bool = False
     more_sources: Sequence[str] = ()
     """Further results, as of other machines."""
+    history: Address | None = None
+    restore: bool = False

@@ -14,6 +14,8 @@ from skipctl.features.triage.filing import draft_rules, write_issue
 from skipctl.features.triage.findings import Findings
 from skipctl.features.triage.gathering import gather
 from skipctl.features.triage.inferring import Inference
+from skipctl.features.triage.restoring import restoring
+from skipctl.features.triage.retired import Retired
 from skipctl.features.triage.self_check import check_rules
 from skipctl.model.links import parse_ticket
 from skipctl.model.nodeid import path_parts
@@ -33,6 +35,7 @@ class Addition:
     doubts: list[str] = field(default_factory=list)
     victims: list[str] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
+    retired: dict[str, Retired] = field(default_factory=dict)
 
 
 def add_issue(database: Database, request: Request) -> Addition:
@@ -41,6 +44,8 @@ def add_issue(database: Database, request: Request) -> Addition:
         if unused := [f"--{name}" for name in _ISSUE_FLAGS if getattr(request, name)]:
             found.notes.append(f"no issue was written, so {', '.join(unused)} had no effect")
         return Addition(doubts=found.notes, victims=found.victims)
+    if request.restore:
+        request = restoring(database, found, request)
     if request.source and parse_ticket(request.source):
         request = replace(request, link=[request.source, *request.link])
     tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
@@ -61,7 +66,9 @@ def add_issue(database: Database, request: Request) -> Addition:
     path = database.folder / editor.name
     doubts = found.notes + _doubts(found, rules, [*request.link, *editor.issue.links])
     text = decode(content, path)[0]
-    return Addition(path, text, is_new, bool(changes), doubts, found.victims, found.inferences)
+    return Addition(
+        path, text, is_new, bool(changes), doubts, found.victims, found.inferences, found.retired
+    )
 
 
 def _doubts(found: Findings, rules: Sequence[Data], links: Sequence[str]) -> list[str]:

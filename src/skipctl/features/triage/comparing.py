@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from skipctl.features.triage.findings import Failure, Findings, Result
 from skipctl.features.triage.inferring import Inference, Inferrer, Sightings, some_tests
+from skipctl.features.triage.past import Past
 from skipctl.features.triage.proposing import cause_for, kind_for
+from skipctl.model.flakiness import passes_after
 from skipctl.model.outcome import Status
 
 _COMMIT_CHARACTERS = 12
+_passes_needed = cache(passes_after)
 
 
 class Comparison:
@@ -20,6 +24,12 @@ class Comparison:
         for result in results:
             if result.id in self._by_test and (result.failed or _passed_at_last(result)):
                 self._by_test[result.id].append(result)
+
+        self.pasts: dict[Result, Past] = {}
+
+    @property
+    def compared(self) -> list[Result]:
+        return [result for results in self._by_test.values() for result in results]
 
     def failures(self) -> list[Failure]:
         alike: dict[object, list[Result]] = defaultdict(list)
@@ -36,15 +46,29 @@ class Comparison:
 
     def _sightings(self, failed: Sequence[Result]) -> Sightings:
         results = self._by_test[failed[0].id]
+        flakes = self._flakes(results)
+        retried = [result for result in results if result.outcome.status is Status.RERUN]
         seen = Sightings(
             failed=frozenset(result.host for result in failed),
             passed=frozenset(result.host for result in results if _passed_at_last(result)),
-            flaked=frozenset(r.host for r in results if r.outcome.status is Status.RERUN),
+            flaked=frozenset(result.host for result in (*retried, *flakes)),
         )
+        if flakes:
+            # Of the machines where it flakes, the one where it does so most often sets the bar.
+            needed = min(_passes_needed(past.failures, past.runs) for past in flakes.values())
+            few = (r.host for r in results if r.passed and self._passes(r) < needed)
+            seen = seen._replace(unproven=frozenset(few))
         if kind_for([failed[0].outcome]) != "bug":  # a skip would hide the other failures
             others = (r.host for r in results if r.failed and kind_for([r.outcome]) == "bug")
             seen = seen._replace(survived=frozenset(others))
         return seen
+
+    def _flakes(self, results: Sequence[Result]) -> dict[Result, Past]:
+        return {r: past for r in results if (past := self.pasts.get(r)) and past.has_flaked}
+
+    def _passes(self, passed: Result) -> int:
+        past = self.pasts.get(passed)
+        return 1 + past.runs - past.failures if past else 1
 
     def explain(self, found: Findings) -> None:
         """Say how the machines of the failures that are filed were chosen, and what is in doubt."""
@@ -68,6 +92,11 @@ class Comparison:
             doubts.append(
                 f"both failed and passed on equal machines ({self._inferrer.name(failed.host)}), "
                 "so it is flaky, unless one host is broken"
+            )
+        for result, past in self._flakes(results).items():
+            doubts.append(
+                f"has flaked before on {self._inferrer.name(result.host)}: it failed in "
+                f"{past.failures} of {past.runs} runs"
             )
         commits = sorted({r.commit[:_COMMIT_CHARACTERS] for r in results if r.commit})
         if len(commits) > 1:

@@ -121,7 +121,7 @@ def write_issue(
     database = changes.database
     links = unique_links([*request.link, *found.report.links])
     outcomes = [failure.outcome for failure in found.failures]
-    if existing := _existing_issue(database, request.issue_id, request.link or links[:1]):
+    if existing := existing_issue(database, request.issue_id, request.link or links[:1]):
         editor = IssueEditor.open(database, existing)
         # Such a kind accepts no other sort of failure.
         if found.is_a_run and existing.kind in STATUS_OF_KIND.keys() - {kind_for(outcomes)}:
@@ -133,7 +133,7 @@ def write_issue(
         name = changes.free_name(request.issue_id or wording.file_name(title, links))
         issue = Issue("", title, links=links, kind=request.kind or kind_for(outcomes))
         issue.opened, issue.expires = datetime.date.today().isoformat(), request.expires
-        issue.owner, issue.notes = request.owner, request.notes
+        issue.owner, issue.notes, issue.reproduce = request.owner, request.notes, found.reproduce
         editor = IssueEditor.create(name, issue, rules, database.vocabulary)
     if request.kind:  # last, so that an action that contradicts it is an error
         editor.set_field("kind", request.kind)
@@ -153,7 +153,7 @@ def _update_fields(editor: IssueEditor, request: Request) -> None:
         editor.set_field("notes", f"{earlier.rstrip()}\n\n{request.notes}".lstrip())
 
 
-def _existing_issue(database: Database, issue_id: str | None, links: Sequence[str]) -> Issue | None:
+def existing_issue(database: Database, issue_id: str | None, links: Sequence[str]) -> Issue | None:
     if issue_id:
         return next((issue for issue in database.issues if issue.id == issue_id), None)
     keys = {link_key(link) for link in links if parse_ticket(link)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skipctl.features.triage.inferring import Inference
+from skipctl.features.triage.retired import Retired
 from skipctl.features.triage.scoping import Host, Scope
 from skipctl.formats.bug_report.reading import ReportedFailures
 from skipctl.model.nodeid import NodeId
@@ -59,4 +60,8 @@ class Findings:
     results: list[Result] = field(default_factory=list)
     victims: list[str] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
+    retired: dict[str, Retired] = field(default_factory=dict)
+    """By test, the issue that used to hide it."""
+    reproduce: list[str] = field(default_factory=list)
+    """That of the issue which is being restored."""
     notes: list[str] = field(default_factory=list)

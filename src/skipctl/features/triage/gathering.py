@@ -13,6 +13,8 @@ from skipctl.features.triage.comparing import Comparison
 from skipctl.features.triage.findings import Failure, Findings, Result
 from skipctl.features.triage.inferring import Inferrer
 from skipctl.features.triage.proposing import cause_for
+from skipctl.features.triage.remembering import Memory
+from skipctl.features.triage.restoring import find_retired, retirement_notes
 from skipctl.features.triage.scoping import Host, Scopes
 from skipctl.formats.bug_report.reading import read_report
 from skipctl.machine.facts import Machine
@@ -55,7 +57,9 @@ def decision_for(matcher: Matcher, test: NodeId) -> Decision | None:
 
 class _Gatherer:
     def __init__(self, database: Database, request: Request) -> None:
+        self._database = database
         self._catalog = database.catalog
+        self._memory = Memory(request.history, database.catalog) if request.history else None
         self._request = request
         self._locator = Locator(database.catalog, request.root)
         self._scopes = Scopes(database, request)
@@ -78,7 +82,11 @@ class _Gatherer:
             found.notes.append("--root has no effect: it places the paths of --from")
         if found.is_a_run:
             self._take_run()
+        elif self._request.restore:
+            raise SkipctlError("--restore needs the results that show what fails now; give --from")
         else:
+            if self._memory:
+                found.notes.append("--history has no effect: it judges the results of --from")
             self._take_report()
         return found
 
@@ -114,7 +122,10 @@ class _Gatherer:
         """Return whether the file holds any test."""
         target, options, commit, has_tests = None, None, None, False
         results: list[Result] = []
-        for event in read_run(source, self._catalog.fatal_errors):
+        events = read_run(source, self._catalog.fatal_errors)
+        if self._memory:
+            events = self._memory.in_hand.watch(source.path, events)
+        for event in events:
             if isinstance(event, RunRecord):
                 target, options, commit = event.target, tuple(event.options), event.commit
             elif isinstance(event, Problem):
@@ -191,11 +202,16 @@ class _Gatherer:
         hosts = {result.host: None for result in found.results}
         inferrer = Inferrer(hosts, self._scopes, self._catalog.tags)
         comparison = Comparison(found.results, new, inferrer)
+        if self._memory:
+            comparison.pasts = self._memory.pasts(comparison.compared, self._scopes.presumed)
         found.failures = comparison.failures()
         if self._request.test:
             found.failures = self._named(found.failures)
         self._check_roots([failure.result for failure in found.failures if failure.result])
         comparison.explain(found)
+        if self._memory or self._request.restore:
+            found.retired = find_retired(self._database, found, self._scopes.presumed)
+            found.notes += retirement_notes(found, is_restoring=self._request.restore)
         self._note_what_is_not_filed()
 
     def _is_new(self, result: Result) -> bool:

@@ -128,7 +128,8 @@ class Inferrer:
         if inference:
             inference.scope.also_passed = is_flaky
             return dict.fromkeys(failed, (inference.scope, inference))
-        passed = tuple(host for host in self._hosts if host in seen.passed)
+        healthy = seen.passed - seen.unproven if is_flaky else seen.passed
+        passed = tuple(host for host in self._hosts if host in healthy)
         return {host: (self._scopes.of_results(host, passed, is_flaky), None) for host in failed}
 
     def _inference(self, inside: Hosts, outside: Hosts, seen: Sightings) -> Inference | None:
@@ -139,7 +140,7 @@ class Inferrer:
         unproven = seen.unproven - self._like(seen.unproven, inside)
         if is_one_machine and not outside and not unproven:
             return None
-        healthy = (outside & seen.passed) - seen.flaked
+        healthy = (outside & seen.passed) - seen.flaked - seen.unproven
         unknown = set(self._hosts) - inside - seen.failed - healthy
         unknown -= self._like(unknown, inside | healthy)
         failed = self._names(inside & seen.failed)

@@ -19,8 +19,10 @@ from skipctl.features.verify.health import Health
 from skipctl.features.verify.planning import Plan, Planner
 from skipctl.features.verify.rehearsal import Rehearsal
 from skipctl.features.verify.resuming import Carried, differences, read_resumable, take_over
+from skipctl.features.verify.scaling import FlakeFinder
 from skipctl.features.verify.selection import choose_rules
 from skipctl.features.verify.verdicts import FRESH_RUNS, Rehearsed, TestToVerify
+from skipctl.history.address import Address
 from skipctl.model.flakiness import passes_needed
 from skipctl.model.run_record import Redactor
 from skipctl.results.evidence import Evidence, MachineFacts, now, read_evidence
@@ -33,6 +35,7 @@ from skipctl.runners.selection import Task
 from skipctl.runners.spares import Spares
 from skipctl.runners.supervisor import StoppedError, StopSignal
 from skipctl.support.commits import current_commit
+from skipctl.support.text import count
 
 _UNFINISHED = "the run did not finish"
 _FILES_OF_A_SMALL_SUITE = 8
@@ -66,6 +69,7 @@ class Request:
     machine_name: str | None = None
     inventory: Path | None = None
     prestart: bool = True
+    history: Address | None = None
 
 
 class Verification:
@@ -87,6 +91,9 @@ class Verification:
         machine, has_gpu = verifying_machine(catalog, request.choice, settings.env, first)
         self._devices = Devices(machine, has_gpu, groups, request.choice.device)
         self.matcher = catalog.matcher(machine)
+        self._flakes = None
+        if request.history:
+            self._flakes = FlakeFinder(request.history, catalog, machine, request.choice.target)
         self._rules = [rule for rule in rules if self.matcher.covers(rule)]
         self._listed = read_inventory(request.inventory, catalog.base) if request.inventory else {}
         self._contexts = Contexts(
@@ -147,6 +154,7 @@ class Verification:
                 if not (request.output and request.output.exists()):
                     return self._save(self.stop.reason)
                 return self.header.model_copy(update={"stopped": self.stop.reason})
+            self._scale_repeats(progress)
             if earlier:
                 self._carried = take_over(earlier, self._rules, self._plan.tests)
                 self._plan.arguments = {**earlier.arguments, **self._plan.arguments}
@@ -172,6 +180,18 @@ class Verification:
             self._plan.add(planner.plan(list(self._listed.values()), on_listed))
         if self._request.shard:
             self._other_shards = self._plan.keep_shard(*self._request.shard)
+
+    def _scale_repeats(self, progress: Progress) -> None:
+        if self._flakes is None:
+            return
+        for test, failures, runs, needed in self._flakes.find(self._plan.tests):
+            explicit = self.header.flaky_repeat
+            test.repeat = explicit or max(self._settings.repeat, needed)
+            reason = "as flaky_repeat says" if explicit else "scaled to that"
+            progress.say(
+                f"{test.id} failed in {failures} of {count(runs, 'recorded run')} here: "
+                f"{count(test.repeat, 'repeat')}, {reason}"
+            )
 
     def _import_early(
         self, runner: Runner, arguments: Sequence[str], suite: list[str], wanted: list[str]
