@@ -73,7 +73,8 @@ def test_a_retired_test_is_back_even_without_a_history(failing):
     failing.commit(env={"GIT_COMMITTER_DATE": "2025-03-04T12:00:00Z"})
     shown = failing.skipctl("check", "r.xml", *ON_B, "--history", status=1).stdout
     assert "1 test: was retired on 2025-03-04 and is back" in shown
-    assert "tile, which `skipctl add --from r.xml --restore --target=b` restores" in shown
+    command = "skipctl add --from r.xml --restore --target=b --test=test_a.py::test_1"
+    assert f"tile, which `{command}` restores" in shown
     found = failing.json("check", "r.xml", *ON_B, "--history", status=1)["history"]
     assert [entry["retired"] and entry["retired"]["issue"] for entry in found] == [
         "tile",

@@ -14,6 +14,7 @@ from skipctl.history.fleet import Fleet
 from skipctl.support.errors import SkipctlError
 
 _WAIT_SECONDS = 3
+_TESTS_IN_A_COMMAND = 20
 
 
 @dataclass
@@ -25,19 +26,28 @@ class NewFailure:
     sighting: Sighting
     past: Past | None = None
     retired: Retired | None = None
+    restore_command: str = ""
 
 
 @dataclass
 class Background:
     failures: list[NewFailure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    source: str | None = None
-    """What `add --from` should read, if not each failure's own file."""
-    add_options: Sequence[str] = ()
 
-    def restore_command(self, failure: NewFailure) -> str:
-        source = self.source or failure.sighting.file
-        return shlex.join(["skipctl", "add", "--from", source, "--restore", *self.add_options])
+    def write_commands(self, source: str | None, options: Sequence[str], failing: int) -> None:
+        """Without `source`, each reads its failures' own file. `failing` counts all such tests."""
+        groups = defaultdict(list)
+        for failure in self.failures:
+            if failure.retired:
+                groups[source or failure.sighting.file, failure.retired.issue].append(failure)
+        for (results, _), failures in groups.items():
+            words = ["skipctl", "add", "--from", results, "--restore", *options]
+            tests = dict.fromkeys(failure.test for failure in failures)
+            # Otherwise the run's other failures would go into the old issue too.
+            if len(tests) < failing and len(tests) <= _TESTS_IN_A_COMMAND:
+                words += [f"--test={test}" for test in tests]
+            for failure in failures:
+                failure.restore_command = shlex.join(words)
 
 
 def look_back(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skipctl.features.triage.background import Background, NewFailure
+from skipctl.features.triage.background import NewFailure
 from skipctl.features.triage.checking import Check
 from skipctl.features.triage.classified import (
     CATEGORIES,
@@ -26,7 +26,7 @@ def as_json(check: Check) -> dict[str, Any]:
         data["machines"] = [_machine(machine) for machine in check.machines]
         data["matrix"] = [_row(row) for row in causes_against_machines(check.machines)]
     if background := check.background:
-        data["history"] = [_failure(failure, background) for failure in background.failures]
+        data["history"] = [_failure(failure) for failure in background.failures]
         data["history_warnings"] = background.warnings
     return data
 
@@ -75,7 +75,7 @@ def _row(row: Row) -> dict[str, Any]:
     }
 
 
-def _failure(failure: NewFailure, background: Background) -> dict[str, Any]:
+def _failure(failure: NewFailure) -> dict[str, Any]:
     past, retired = failure.past, failure.retired
     data: dict[str, Any] = {
         "test": failure.test,
@@ -92,6 +92,6 @@ def _failure(failure: NewFailure, background: Background) -> dict[str, Any]:
             "issue": retired.issue,
             "date": retired.date.isoformat(),
             "commit": retired.commit,
-            "command": background.restore_command(failure),
+            "command": failure.restore_command,
         }
     return data

@@ -279,9 +279,10 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
     check.read(request.results)
     if request.history and check.in_hand:
         check.background = look_back(catalog, check.machines, request.history, check.in_hand)
-        check.background.source = _source_for_add(request.results)
         given = {"--target": choice and choice.target, "--root": request.root}
-        check.background.add_options = [f"{flag}={value}" for flag, value in given.items() if value]
+        options = [f"{flag}={value}" for flag, value in given.items() if value]
+        failing = sum(len(check.overall.ids(category)) for category in FAILING_CATEGORIES)
+        check.background.write_commands(_source_for_add(request.results), options, failing)
     return check
 
 

@@ -70,12 +70,12 @@ def _groups(check: Check, category: str) -> list[Group]:
     return [_group(firsts[kind], tests, f" on {where}") for (kind, where), tests in by_size]
 
 
-def _retirement(failure: NewFailure, background: Background) -> str | None:
+def _retirement(failure: NewFailure) -> str | None:
     if (retired := failure.retired) is None:
         return None
     return (
         f"was retired on {retired.date} and is back; commit {retired.commit[:10]} took it from "
-        f"{retired.issue}, which `{background.restore_command(failure)}` restores"
+        f"{retired.issue}, which `{failure.restore_command}` restores"
     )
 
 
@@ -95,7 +95,7 @@ def _record(failure: NewFailure) -> str | None:
 
 
 def _pasts(check: Check, background: Background) -> list[Group]:
-    remarks = [(failure, _retirement(failure, background)) for failure in background.failures]
+    remarks = [(failure, _retirement(failure)) for failure in background.failures]
     remarks += [(failure, _record(failure)) for failure in background.failures]
     groups = defaultdict(list)
     for failure, remark in remarks:
