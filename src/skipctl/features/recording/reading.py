@@ -16,6 +16,7 @@ from skipctl.features.recording.machines import Machines
 from skipctl.features.recording.times import parse_time, time_of
 from skipctl.history import blocks
 from skipctl.history.runs import NewRun, Run
+from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import relative_path
 from skipctl.model.outcome import Outcome, Problem, Status
 from skipctl.model.run_record import Redactor, RunRecord
@@ -68,6 +69,7 @@ class RunReader:
         self._machines = Machines(catalog, given.choice)
         self._from_base = cache(lambda parts: relative_path(parts, catalog.base))
         self._plain = {status: Outcome("", status) for status in Status}
+        self._prefixes: dict[tuple[str, str | None], str] = {}
         self._warned: set[str] = set()
         self.runs: dict[str, NewRun] = {}
         self.warnings: list[str] = []
@@ -136,10 +138,23 @@ class RunReader:
                     new.outcomes[test] = _worse(new.outcomes.get(test, outcome), outcome)
         return bool(parts)
 
-    def _add_outcome(self, outcomes: dict[str, Outcome], outcome: Outcome) -> None:
+    def _located_id(self, outcome: Outcome) -> str:
         test, node, place = self._locator.locate(outcome)
         if place.is_certain and (path := self._from_base(place.parts)) != place.shown:
-            test = f"{path}::{node.qualified_name}" if node.names else path
+            return f"{path}::{node.qualified_name}" if node.names else path
+        return test
+
+    def _id_of(self, outcome: Outcome) -> str:
+        """The tests of one JUnit class share their place, so it is found once."""
+        if not outcome.classname or outcome.id == WHOLE_FILE:
+            return self._located_id(outcome)
+        scope = outcome.classname, outcome.file
+        if scope not in self._prefixes:
+            self._prefixes[scope] = self._located_id(outcome).removesuffix(outcome.id)
+        return self._prefixes[scope] + outcome.id
+
+    def _add_outcome(self, outcomes: dict[str, Outcome], outcome: Outcome) -> None:
+        test = self._id_of(outcome)
         kept = self._plain[outcome.status]
         if outcome.victim_of:
             kept = self._plain[Status.SKIPPED]  # untested: neither a pass nor a failure
