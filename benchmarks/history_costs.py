@@ -130,7 +130,7 @@ def _write_nights(file, ids, nights):
                     error = f"AssertionError: greatest difference {chance.random()}\n" * 5
                     outcomes[test] = Outcome("", Status.FAILED, error)
                 time = start + datetime.timedelta(night)
-                run = Run(f"run-{runs}", time, machine.facts(night), commit=commit)
+                run = Run(f"run-{runs}", time, machine.facts(night), machine.name, commit)
                 history.add(NewRun(run, outcomes))
                 connection.execute(BLOCKS.delete().where(BLOCKS.c.run == runs))
                 tests = len(ids) + (night + 1) * _NEW_TESTS_A_NIGHT

@@ -1,5 +1,7 @@
 """The command line. A command's module is imported only when it runs, to keep start-up quick."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -66,4 +68,5 @@ def group() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python would search all that was loaded for garbage, only to exit
     raise SystemExit(run_guarded(group))

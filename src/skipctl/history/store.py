@@ -152,9 +152,10 @@ class History:
     def tests(self, containing: str = "") -> list[str]:
         query = select(TESTS.c.text).order_by(TESTS.c.number)
         if containing:
-            query = query.where(TESTS.c.text.contains(_storable(containing), autoescape=True))
-        # SQLite's LIKE ignores letter case.
-        return [test for test in self._execute(query).scalars() if containing in test]
+            # LIKE is slower, and on SQLite it ignores letter case.
+            find = func.instr if self._connection.dialect.name == "sqlite" else func.strpos
+            query = query.where(find(TESTS.c.text, _storable(containing)) > 0)
+        return list(self._execute(query).scalars().all())
 
     def entries(
         self, tests: Iterable[str], runs: Collection[Run] | None = None
@@ -167,7 +168,7 @@ class History:
         wanted = {n: run for n, run in self._runs.items() if chosen is None or run in chosen}
         for block, places in by_block.items():
             query = select(BLOCKS.c.run, BLOCKS.c.cells).where(BLOCKS.c.block == block)
-            stored = {row.run: row.cells for row in self._execute(query)}
+            stored = {row[0]: row[1] for row in self._execute(query).all()}
             columns = [(run, blocks.unpack(stored[n])) for n, run in wanted.items() if n in stored]
             for test, place in places:
                 cells = ((run, cells[place]) for run, cells in columns)

@@ -9,7 +9,6 @@ from skipctl.features.timeline.selecting import Selection, find_issue
 from skipctl.features.timeline.summary import Summary, summarize
 from skipctl.history.address import Address
 from skipctl.history.fleet import Fleet
-from skipctl.history.store import open_history
 from skipctl.support.errors import SkipctlError, unknown_word
 from skipctl.support.memory import collector_paused
 
@@ -30,6 +29,8 @@ class Timelines:
 
 @collector_paused()
 def timelines(catalog: Catalog, address: Address, request: Request) -> Timelines:
+    from skipctl.history.store import open_history  # far quicker with the collector paused
+
     issues = [find_issue(catalog, name) for name in request.issues]
     found, fleet = Timelines(), Fleet(catalog)
     with open_history(address) as history:

@@ -1,19 +1,24 @@
 """Find the recorded tests that ids, selectors or issues stand for."""
 
+from __future__ import annotations
+
 import difflib
 import heapq
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from skipctl.database.compiled import Catalog
-from skipctl.history.store import History
 from skipctl.model.nodeid import NodeId, split_path, without_steps_up
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import check_selector, parse_selector
 from skipctl.support.errors import SkipctlError, unknown_word
+
+if TYPE_CHECKING:
+    from skipctl.history.store import History
 
 _MOST_SEARCHES = 10  # each reads every name, though faster than Python could
 _NAMES_COMPARED = 200
