@@ -20,8 +20,8 @@ jobs:
             constraints: --constraint .ci/oldest.txt
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install --editable ".[test]" ${{ matrix.constraints }}
@@ -31,8 +31,8 @@ jobs:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v6
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
