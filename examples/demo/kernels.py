@@ -21,6 +21,10 @@ def total(values, dtype):
     return result
 
 
+def mean(values):
+    return sum(values) / len(values)
+
+
 def softmax(values):
     """Subtracts the maximum, so large inputs do not overflow."""
     weights = [math.exp(value - max(values)) for value in values]

@@ -1,31 +1,119 @@
-"""The whole loop on a small suite: red, green, verify, and the edits that the evidence proves."""
+"""The whole loop on a small suite: a test breaks, is filed and mended, and its entry is retired.
+
+It works in a temporary git repository, so this folder stays as it is.
+"""
 
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+RIGHT, WRONG = "sum(values) / len(values)", "sum(values) // len(values)"
 
-def step(title, command, *, succeeds=True, lines=None):
-    print(f"\n=== {title}\n$ {' '.join(command)}", flush=True)
+
+def heading(title):
+    print(f"\n=== {title}", flush=True)
+
+
+def show(command, *, succeeds=True, lines=slice(None)):
+    print(f"$ {command}", flush=True)
     done = subprocess.run(
-        [sys.executable, "-m", *command],
-        cwd=Path(__file__).parent,
-        env={**os.environ, "SKIPCTL_PLATFORM": "cpu", "PYTEST_ADDOPTS": "-p no:cacheprovider"},
-        stdout=subprocess.PIPE if lines else None,
+        [sys.executable, "-m", *shlex.split(command)],
+        stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        encoding="utf-8",
     )
-    if lines:
-        print(*done.stdout.splitlines()[:lines], f"... exit status {done.returncode}", sep="\n")
     if (done.returncode == 0) != succeeds:
-        sys.exit(f"The demo did not expect exit status {done.returncode}.")
+        sys.exit(f"{done.stdout}The demo did not expect exit status {done.returncode}.")
+    print(*done.stdout.splitlines()[lines], sep="\n", flush=True)
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    evidence = os.path.join(scratch, "evidence.json")
-    step("Without the database: failures, then a crash", ["pytest", "-q"], succeeds=False, lines=1)
-    step("With it: green", ["pytest", "-q", "--skipctl-db", "skiplists"])
-    step("Re-run what it hides", ["skipctl", "verify", "-o", evidence])
-    step("The edits that the evidence proves", ["skipctl", "prune", evidence])
+def git(*arguments):
+    author = ["-c", "user.name=skipctl demo", "-c", "user.email=demo@example.invalid"]
+    subprocess.run(["git", *author, *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def commit(subject):
+    git("add", "--all")
+    git("commit", "--message", subject)
+
+
+def change_kernels(old, new, subject):
+    file = Path("kernels.py")
+    file.write_text(file.read_text().replace(old, new))
+    commit(subject)
+
+
+def story():
+    heading("Without the database: failures, then a crash")
+    show("pytest -q", succeeds=False, lines=slice(1))
+
+    heading("Night 1: the database covers those, but a commit has just broken `mean`")
+    change_kernels(RIGHT, WRONG, "Speed up mean")
+    show("skipctl run -o results/1", succeeds=False)
+
+    heading("File it as a known issue")
+    show("skipctl add --from results/1 --id mean-rounds --title 'mean rounds down'")
+    print(Path("skiplists/mean-rounds.yaml").read_text(), end="")
+    commit("Expect test_mean to fail")
+
+    heading("Night 2: green")
+    show("skipctl run -o results/2", lines=slice(-1, None))
+
+    heading("Nights 3 to 5: a commit has mended it, and nobody has removed the entry")
+    change_kernels(WRONG, RIGHT, "Keep the fraction in mean")
+    for night in (3, 4, 5):
+        show(f"skipctl run -o results/{night}", lines=slice(-1, None))
+
+    heading("Record the nights, and ask what happened")
+    show("skipctl record results")
+    show("skipctl history test_mean")
+
+    heading("CI's own passes retire the entry, with no further run")
+    show("skipctl prune --history --apply")
+    commit("Retire what the nights prove fixed")
+
+    heading("Skipped tests never run at night: verify runs them alone, then in the suite")
+    show("skipctl verify softmax-overflow freed-buffer stream-deadlock -o results/evidence.json")
+
+    heading("The edits that this evidence proves")
+    show("skipctl prune results/evidence.json")
+
+
+def isolate(scratch):
+    """Keep the user's own database, history, plugins and git settings out of it."""
+    for name in [name for name in os.environ if name.startswith(("SKIPCTL_", "GIT_", "GITHUB_"))]:
+        del os.environ[name]
+    os.environ.update(
+        SKIPCTL_PLATFORM="cpu",
+        SKIPCTL_CACHE_DIR=str(scratch / "cache"),
+        PYTEST_ADDOPTS="-p no:cacheprovider",
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+        PYTEST_PLUGINS="skipctl.plugin",
+        PYTHONIOENCODING="utf-8",
+        GIT_CONFIG_GLOBAL=os.devnull,
+        GIT_CONFIG_NOSYSTEM="1",
+    )
+
+
+def main():
+    if not shutil.which("git"):
+        sys.exit("The demo needs git, since the history names commits. Install it.")
+    source = Path(__file__).absolute().parent
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        isolate(scratch)
+        os.chdir(shutil.copytree(source, scratch / "demo", ignore=shutil.ignore_patterns(".*")))
+        try:
+            Path(".gitignore").write_text("__pycache__/\nresults/\n")
+            git("init", "--quiet")
+            commit("Start")
+            story()
+        finally:
+            os.chdir(source)  # Windows cannot delete the current folder
+
+
+main()

@@ -12,11 +12,19 @@ def copy_example(project, name):
     shutil.copytree(REPOSITORY / "examples" / name, project.root, dirs_exist_ok=True)
 
 
-def test_the_demo_ends_with_a_diff(project):
+def test_the_demo_retires_entries_from_history_and_from_evidence(project):
     copy_example(project, "demo")
-    out = project.run(sys.executable, "run.py").stdout
-    assert "--- a/skiplists/softmax-overflow.yaml\n+++ /dev/null" in out
-    assert "\n-      - float32\n" in out
+    before = project.snapshot()
+    out = project.run(
+        sys.executable, "run.py", env={"SKIPCTL_HISTORY": project.root / "own"}
+    ).stdout
+    from_history, _, from_evidence = out.partition("$ skipctl verify")
+    assert "--- a/skiplists/mean-rounds.yaml\n+++ /dev/null" in from_history
+    assert "\n-      - float32\n" in from_history
+    assert "--- a/skiplists/softmax-overflow.yaml\n+++ /dev/null" in from_evidence
+    assert "rehearsed with the suite" in from_evidence
+    assert project.snapshot() == before
+    assert not (project.root / "own").exists()
 
 
 @pytest.mark.slow
