@@ -1,5 +1,5 @@
-# Verify on every target and shard, merge the evidence, and open a pull request.
-# docs/prune.md shows how to call it.
+# Verify on every target and shard, record the evidence, and open a pull request.
+# docs/ci.md shows how to call it.
 name: verify
 
 on:
@@ -18,26 +18,29 @@ on:
         type: string
         required: true
       skipctl:
-        description: What pip installs skipctl from, for the job that opens the pull request.
+        description: What pip installs skipctl from, for the last job.
         type: string
         required: true
       db:
         type: string
         default: skiplists
+      history-runner:
+        description: A Linux runner for the last job. It must reach the server, if there is one.
+        type: string
+        default: ubuntu-latest
       budget:
         description: The time for each shard.
         type: string
         default: 5h
-
-permissions:
-  contents: read
-
-defaults:
-  run:
-    shell: bash
-
-env:
-  SKIPCTL_DB: ${{ inputs.db }}
+      timeout-minutes:
+        description: The limit of each shard's job. Keep it above the setup plus the budget.
+        type: number
+        default: 360
+    secrets:
+      history:
+        description: A postgresql:// address. Without one, a draft release keeps a SQLite file.
+      token:
+        description: Pushes the branch and opens the pull request, in place of the job's token.
 
 jobs:
   verify:
@@ -47,69 +50,59 @@ jobs:
         target: ${{ fromJSON(inputs.targets) }}
         shard: ${{ fromJSON(inputs.shards) }}
     runs-on: ${{ matrix.target.runner }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    permissions:
+      contents: read
     steps:
-      - uses: actions/checkout@v4
+      - name: Find Git's bash
+        # The first bash on a self-hosted Windows runner is WSL's, or there is none.
+        if: runner.os == 'Windows'
+        shell: cmd
+        run: echo %ProgramFiles%\Git\bin>>"%GITHUB_PATH%"
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - name: Set up
-        env:
-          SETUP: ${{ inputs.setup }}
-        run: eval "$SETUP"
       - name: Verify
+        shell: bash
         env:
+          SKIPCTL_DB: ${{ inputs.db }}
+          SETUP: ${{ inputs.setup }}
           TARGET: ${{ matrix.target.name }}
           SHARD: ${{ matrix.shard }}
           SHARDS: ${{ inputs.shards }}
           BUDGET: ${{ inputs.budget }}
         run: |
           commas=${SHARDS//[^,]/}
-          skipctl verify --target "$TARGET" --shard "$SHARD/$((${#commas} + 1))" \
-            --budget "$BUDGET" -o "$RUNNER_TEMP/evidence/$TARGET-$SHARD.json"
-      - uses: actions/upload-artifact@v4
+          skipctl_arguments=(verify --target "$TARGET" --shard "$SHARD/$((${#commas} + 1))"
+            --budget "$BUDGET" -o "$RUNNER_TEMP/evidence/$TARGET-$SHARD.json")
+          # In this step, so that what it exports or activates still holds.
+          eval "$SETUP"
+          cd "$GITHUB_WORKSPACE"
+          while read -r folder; do PATH=$folder:$PATH; done < "$GITHUB_PATH"
+          while IFS= read -r line; do
+            if [[ $line =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; then export "${line?}"; fi
+          done < "$GITHUB_ENV"
+          skipctl "${skipctl_arguments[@]}"
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: skipctl-evidence-${{ matrix.target.name }}-${{ matrix.shard }}
           path: ${{ runner.temp }}/evidence
+          overwrite: true # for a job that is run again
 
   propose:
     needs: verify
     # A shard that failed only leaves its tests unproven.
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-latest
-    permissions:
-      contents: write
-      pull-requests: write
-    env:
-      BRANCH: skipctl/retire
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # prune checks the commit of each evidence file
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.13"
-      - name: Install skipctl
-        env:
-          SOURCE: ${{ inputs.skipctl }}
-        run: pip install "$SOURCE"
-      - uses: actions/download-artifact@v4
-        with:
-          pattern: skipctl-evidence-*
-          path: ${{ runner.temp }}/evidence
-      - name: Merge the evidence
-        run: |
-          git config user.name "github-actions[bot]"
-          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
-          skipctl prune "$RUNNER_TEMP/evidence" --branch "$BRANCH" --body "$RUNNER_TEMP/body.md"
-      - name: Open the pull request
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: |
-          git show-ref --quiet --verify "refs/heads/$BRANCH" || exit 0
-          git push --force origin "$BRANCH"
-          text=(--title "$(git log -1 --format=%s "$BRANCH")" --body-file "$RUNNER_TEMP/body.md")
-          if [ -n "$(gh pr list --head "$BRANCH" --json number --jq '.[].number')" ]; then
-            gh pr edit "$BRANCH" "${text[@]}"
-          else
-            gh pr create --head "$BRANCH" --base "$GITHUB_REF_NAME" "${text[@]}"
-          fi
+    uses: ./.github/workflows/history.yml
+    with:
+      artifacts: evidence
+      targets: ${{ inputs.targets }}
+      shards: ${{ inputs.shards }}
+      skipctl: ${{ inputs.skipctl }}
+      db: ${{ inputs.db }}
+      runner: ${{ inputs.history-runner }}
+      prune: true
+    secrets:
+      history: ${{ secrets.history }}
+      token: ${{ secrets.token }}

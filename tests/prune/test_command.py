@@ -1,11 +1,8 @@
-import os
 import sys
 
 import pytest
-from ruamel.yaml import YAML
 
 from tests.support.fleet import plug_in
-from tests.support.project import REPOSITORY
 
 LINK = "https://github.com/example/toy/issues/7"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs bash and POSIX signals")
@@ -98,31 +95,3 @@ def test_a_fault_in_the_middle_of_apply_leaves_whole_files(fixed, call, fault):
     assert after == before if "raise" in fault else after.items() <= before.items()
     fixed.skipctl("prune", "bmg.json", "dg2.json", "--apply")
     assert "test_g" not in fixed.read("skiplists/b.yaml")
-
-
-@posix_only
-def test_the_reusable_workflows_commands(fixed, tmp_path):
-    jobs = YAML(typ="safe").load(REPOSITORY / ".github/workflows/verify.yml")["jobs"]
-    scripts = {
-        step["name"]: step["run"] for job in jobs.values() for step in job["steps"] if "run" in step
-    }
-    fixed.git("init", "-q", "--bare", tmp_path / "origin")
-    fixed.git("remote", "add", "origin", tmp_path / "origin")
-    fixed.write("../bin/gh", '#!/bin/sh\necho "$@" >> "$RUNNER_TEMP/gh.log"\n').chmod(0o755)
-    path = os.pathsep.join(
-        [str(tmp_path / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]
-    )
-    fixed.environment.update(
-        PATH=path, RUNNER_TEMP=str(tmp_path), BRANCH="skipctl/retire", GITHUB_REF_NAME="main"
-    )
-    for target in ("dg2", "bmg"):
-        plug_in(fixed, target)
-        for shard in "12":
-            variables = {"TARGET": target, "SHARD": shard, "SHARDS": "[1, 2]", "BUDGET": "5h"}
-            fixed.run("bash", "-ec", scripts["Verify"], env=variables)
-    for name in ("Merge the evidence", "Open the pull request"):
-        fixed.run("bash", "-ec", scripts[name])
-    assert "a.yaml" not in fixed.git(
-        "--git-dir", tmp_path / "origin", "ls-tree", "-r", "skipctl/retire"
-    )
-    assert "pr create --head skipctl/retire --base main --title Retire 1" in fixed.read("../gh.log")

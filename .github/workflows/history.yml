@@ -1,0 +1,184 @@
+# The last job of nightly.yml and verify.yml, and the only one that uses the history.
+# It has the permissions that their caller grants.
+name: history
+
+on:
+  workflow_call:
+    inputs:
+      artifacts:
+        description: What the shards uploaded, `results` or `evidence`.
+        type: string
+        required: true
+      targets: {type: string, required: true}
+      shards: {type: string, required: true}
+      skipctl: {type: string, required: true}
+      db: {type: string, required: true}
+      runner: {type: string, required: true}
+      prune: {type: boolean, required: true}
+      keep-days: {type: number, default: 0}
+    secrets:
+      history:
+        description: A postgresql:// address. Without one, a draft release keeps a SQLite file.
+      token:
+        description: Pushes the branch and opens the pull request, in place of the job's token.
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  history:
+    runs-on: ${{ inputs.runner }}
+    timeout-minutes: 60
+    concurrency:
+      # A run that cannot write must not push a waiting night out of the queue.
+      group: skipctl-history-${{ github.event.pull_request.number || github.ref }}
+      cancel-in-progress: false
+    env:
+      SKIPCTL_DB: ${{ inputs.db }}
+      GH_REPO: ${{ github.repository }}
+      BRANCH: skipctl/retire
+      HAS_SERVER: ${{ secrets.history != '' }}
+      # Events are named, since pull_request_target and workflow_run also have the default branch's ref.
+      WRITES: >-
+        ${{ github.event_name == 'schedule'
+        || ((github.event_name == 'push' || github.event_name == 'workflow_dispatch')
+        && github.ref == format('refs/heads/{0}', github.event.repository.default_branch)) }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0 # prune checks the commit of each run
+          token: ${{ secrets.token || github.token }}
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - name: Install skipctl
+        env:
+          SOURCE: ${{ inputs.skipctl }}
+        run: |
+          packages=("$SOURCE")
+          if [ "$HAS_SERVER" = true ]; then packages+=("psycopg[binary]"); fi
+          pip install "${packages[@]}"
+      - id: download
+        uses: actions/download-artifact@v8
+        with:
+          pattern: skipctl-${{ inputs.artifacts }}-*
+          path: ${{ runner.temp }}/shards
+          merge-multiple: true
+      - name: Name the shards that left nothing
+        shell: python
+        env:
+          TARGETS: ${{ inputs.targets }}
+          SHARDS: ${{ inputs.shards }}
+        run: |
+          import json, os, pathlib
+
+          folder = pathlib.Path(os.environ["RUNNER_TEMP"], "shards")
+          found = {path.name.removesuffix(".json") for path in folder.glob("*")}
+          with open(os.environ["GITHUB_STEP_SUMMARY"], "a", encoding="utf-8") as summary:
+              for target in json.loads(os.environ["TARGETS"]):
+                  for shard in json.loads(os.environ["SHARDS"]):
+                      if f"{target['name']}-{shard}" not in found:
+                          text = f"Shard {shard} of `{target['name']}` left nothing; see its job."
+                          print(f"**{text}**\n", file=summary)
+
+      # If this fails, nothing is recorded or saved. action.yml has the same commands.
+      - name: Restore the history
+        id: restore
+        if: env.HAS_SERVER != 'true'
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          tags=$(gh api --paginate "repos/$GH_REPO/releases" --jq '.[].tag_name')
+          copies=
+          if grep --quiet --line-regexp skipctl-history <<< "$tags"; then
+            echo "has_release=true" >> "$GITHUB_OUTPUT"
+            copies=$(gh release view skipctl-history --json assets \
+              --jq '.assets[] | select(.state == "uploaded") | .name')
+          fi
+          newest=$(sed -n 's/^history-\([1-9][0-9]*\)\.sqlite\.gz$/\1/p' <<< "$copies" | sort -n | tail -1)
+          if [ -n "$newest" ]; then
+            folder=$(mktemp -d "$RUNNER_TEMP/history.XXXXXX")
+            gh release download skipctl-history --pattern "history-$newest.sqlite.gz" --dir "$folder"
+            gzip -d "$folder/history-$newest.sqlite.gz"
+            mv "$folder/history-$newest.sqlite" "$RUNNER_TEMP/history.sqlite"
+          fi
+          echo "copy=${newest:-0}" >> "$GITHUB_OUTPUT"
+
+      # Before recording, or tonight's failures would count as having been seen before.
+      - name: Check
+        if: ${{ !cancelled() && steps.download.outcome == 'success' && inputs.artifacts == 'results' }}
+        env:
+          SKIPCTL_HISTORY: ${{ secrets.history || format('{0}/history.sqlite', runner.temp) }}
+        run: skipctl check "$RUNNER_TEMP/shards" --format markdown --history >> "$GITHUB_STEP_SUMMARY"
+
+      - name: Record
+        id: record
+        if: >-
+          ${{ !cancelled() && env.WRITES == 'true' && steps.download.outcome == 'success'
+          && (env.HAS_SERVER == 'true' || steps.restore.outcome == 'success') }}
+        env:
+          SKIPCTL_HISTORY: ${{ secrets.history || format('{0}/history.sqlite', runner.temp) }}
+          KEEP_DAYS: ${{ inputs.keep-days }}
+        run: |
+          options=()
+          if [ "$KEEP_DAYS" != 0 ]; then options+=(--keep-days "$KEEP_DAYS"); fi
+          skipctl record "$RUNNER_TEMP/shards" "${options[@]}"
+
+      - name: Save the history
+        if: ${{ !cancelled() && env.HAS_SERVER != 'true' && steps.record.outcome == 'success' }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          HAS_RELEASE: ${{ steps.restore.outputs.has_release }}
+          RESTORED: ${{ steps.restore.outputs.copy }}
+        run: |
+          if [ "$HAS_RELEASE" != true ]; then
+            gh release create skipctl-history --draft --title "skipctl history" \
+              --notes "The test history that skipctl keeps. Do not publish or delete this draft."
+          fi
+          if [ "$RESTORED" = 0 ]; then
+            echo "::warning::The draft release skipctl-history held no history, so this run starts one."
+          fi
+          # An upload that broke off keeps its name taken.
+          gh release view skipctl-history --json assets \
+            --jq '.assets[] | select(.state != "uploaded") | .name' |
+            while read -r name; do gh release delete-asset skipctl-history "$name" --yes; done
+          # No copy is overwritten: if another job has saved since the restore, this upload fails.
+          copy="$RUNNER_TEMP/history-$((RESTORED + 1)).sqlite.gz"
+          gzip -c "$RUNNER_TEMP/history.sqlite" > "$copy"
+          gh release upload skipctl-history "$copy"
+          gh release view skipctl-history --json assets --jq '.assets[].name' |
+            sed -n 's/^history-\([1-9][0-9]*\)\.sqlite\.gz$/\1/p' | sort -rn | tail -n +8 |
+            while read -r old; do
+              gh release delete-asset skipctl-history "history-$old.sqlite.gz" --yes
+            done
+
+      # On another branch nothing is recorded, so there the evidence stands alone.
+      - name: Prune
+        id: prune
+        if: >-
+          ${{ !cancelled() && inputs.prune && (steps.record.outcome == 'success'
+          || (success() && inputs.artifacts == 'evidence' && !github.event.pull_request)) }}
+        env:
+          SKIPCTL_HISTORY: ${{ secrets.history || format('{0}/history.sqlite', runner.temp) }}
+        run: |
+          git config user.name "github-actions[bot]"
+          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          proof=$RUNNER_TEMP/shards
+          if [ "$WRITES" = true ]; then proof=--history; fi
+          skipctl prune --branch "$BRANCH" --body "$RUNNER_TEMP/body.md" "$proof"
+
+      - name: Open the pull request
+        if: ${{ !cancelled() && steps.prune.outcome == 'success' }}
+        env:
+          GH_TOKEN: ${{ secrets.token || github.token }}
+        run: |
+          git show-ref --quiet --verify "refs/heads/$BRANCH" || exit 0
+          git push --force origin "$BRANCH"
+          text=(--title "$(git log -1 --format=%s "$BRANCH")" --body-file "$RUNNER_TEMP/body.md")
+          open=$(gh pr list --head "$BRANCH" --json number --jq '.[].number')
+          if [ -n "$open" ]; then
+            gh pr edit "$BRANCH" "${text[@]}"
+          else
+            gh pr create --head "$BRANCH" --base "$GITHUB_REF_NAME" "${text[@]}"
+          fi

@@ -1,0 +1,112 @@
+# Run the suite on every target and shard, judge all the results together, and record them.
+# docs/ci.md shows how to call it.
+name: nightly
+
+on:
+  workflow_call:
+    inputs:
+      targets:
+        description: 'JSON, such as [{"name": "pvc-lts", "runner": "pvc"}]. Names are those in skipctl.yaml.'
+        type: string
+        required: true
+      shards:
+        description: JSON, counting from 1, such as [1, 2, 3, 4].
+        type: string
+        default: "[1]"
+      setup:
+        description: Commands that install the test suite and skipctl on a GPU runner.
+        type: string
+        required: true
+      skipctl:
+        description: What pip installs skipctl from, for the last job.
+        type: string
+        required: true
+      db:
+        type: string
+        default: skiplists
+      history-runner:
+        description: A Linux runner for the last job. It must reach the server, if there is one.
+        type: string
+        default: ubuntu-latest
+      timeout-minutes:
+        description: The limit of each shard's job, with its setup.
+        type: number
+        default: 360
+      keep-days:
+        description: Drop older runs from the history. 0 keeps all.
+        type: number
+        default: 400
+      prune:
+        description: Whether to open a pull request that retires what the history proves fixed.
+        type: boolean
+        default: false
+    secrets:
+      history:
+        description: A postgresql:// address. Without one, a draft release keeps a SQLite file.
+      token:
+        description: Pushes the branch and opens the pull request, in place of the job's token.
+
+jobs:
+  run:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: ${{ fromJSON(inputs.targets) }}
+        shard: ${{ fromJSON(inputs.shards) }}
+    runs-on: ${{ matrix.target.runner }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    permissions:
+      contents: read
+    steps:
+      - name: Find Git's bash
+        # The first bash on a self-hosted Windows runner is WSL's, or there is none.
+        if: runner.os == 'Windows'
+        shell: cmd
+        run: echo %ProgramFiles%\Git\bin>>"%GITHUB_PATH%"
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Run the suite
+        shell: bash
+        env:
+          SKIPCTL_DB: ${{ inputs.db }}
+          SETUP: ${{ inputs.setup }}
+          TARGET: ${{ matrix.target.name }}
+          SHARD: ${{ matrix.shard }}
+          SHARDS: ${{ inputs.shards }}
+        run: |
+          commas=${SHARDS//[^,]/}
+          skipctl_arguments=(run --target "$TARGET" --shard "$SHARD/$((${#commas} + 1))"
+            -o "$RUNNER_TEMP/results/$TARGET-$SHARD")
+          # In this step, so that what it exports or activates still holds.
+          eval "$SETUP"
+          cd "$GITHUB_WORKSPACE"
+          while read -r folder; do PATH=$folder:$PATH; done < "$GITHUB_PATH"
+          while IFS= read -r line; do
+            if [[ $line =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; then export "${line?}"; fi
+          done < "$GITHUB_ENV"
+          skipctl "${skipctl_arguments[@]}"
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with:
+          name: skipctl-results-${{ matrix.target.name }}-${{ matrix.shard }}
+          path: ${{ runner.temp }}/results
+          overwrite: true # for a job that is run again
+
+  record:
+    needs: run
+    # A red night belongs in the history as much as a green one.
+    if: ${{ !cancelled() }}
+    uses: ./.github/workflows/history.yml
+    with:
+      artifacts: results
+      targets: ${{ inputs.targets }}
+      shards: ${{ inputs.shards }}
+      skipctl: ${{ inputs.skipctl }}
+      db: ${{ inputs.db }}
+      runner: ${{ inputs.history-runner }}
+      keep-days: ${{ inputs.keep-days }}
+      prune: ${{ inputs.prune }}
+    secrets:
+      history: ${{ secrets.history }}
+      token: ${{ secrets.token }}

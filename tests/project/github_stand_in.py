@@ -1,0 +1,223 @@
+"""Runs the steps of a workflow or of the Action here, with folders in place of GitHub's services."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from tests.support.fleet import plug_in
+from tests.support.project import REPOSITORY
+
+_TOKEN = re.compile(r"'[^']*'|&&|\|\||!=|!|[A-Za-z_][\w.-]*\(?")
+_OPERATORS = {"&&": " and ", "||": " or ", "!": " not ", "!=": "!="}
+_SHELLS = {"bash": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+# A release is a folder of assets. NAME.partial is an upload that broke off.
+_GH = r"""#!/bin/bash
+set -e
+echo "$*" >> "$HUB/gh.log"
+if [ -n "$GH_FAILS" ] && [[ $* == "$GH_FAILS"* ]]; then echo "HTTP 502" >&2; exit 1; fi
+case "$1 $2" in
+  "api --paginate") ls "$HUB/releases" ;;
+  "release create") mkdir "$HUB/releases/$3" ;;
+  "release view")
+    cd "$HUB/releases/$3"
+    case "$7" in
+      *'state == "uploaded"'*) ls | sed '/\.partial$/d' ;;
+      *'state != "uploaded"'*) ls | sed -n 's/\.partial$//p' ;;
+      *) ls | sed 's/\.partial$//' ;;
+    esac ;;
+  "release download")
+    cp "$HUB/releases/$3/$5" "$7"
+    if [ -n "$RIVAL" ]; then echo rival > "$HUB/releases/$3/$RIVAL"; fi ;;
+  "release upload")
+    asset=$HUB/releases/$3/${4##*/}
+    if [ -e "$asset" ] || [ -e "$asset.partial" ]; then echo "already exists" >&2; exit 1; fi
+    cp "$4" "$asset" ;;
+  "release delete-asset") rm "$HUB/releases/$3/$4"* ;;
+  "pr list") grep -c "^pr create" "$HUB/gh.log" | sed /^0/d ;;
+  "pr create" | "pr edit") ;;
+  *) exit 2 ;;
+esac
+"""
+
+
+def load(name):
+    return YAML(typ="safe").load(REPOSITORY / name)
+
+
+def evaluate(expression, context):
+    def look_up(path):
+        value = context
+        for key in path.split("."):
+            value = value.get(key, "") if isinstance(value, dict) else ""
+        return value
+
+    def translate(found):
+        token = found[0]
+        if token in _OPERATORS:
+            return _OPERATORS[token]
+        return token if token[0] == "'" or token[-1] == "(" else f"look_up({token!r})"
+
+    functions = {
+        "look_up": look_up,
+        "format": str.format,
+        "fromJSON": json.loads,
+        "startsWith": str.startswith,
+        "always": lambda: True,
+        "cancelled": lambda: False,
+        "success": lambda: not context["failed"],
+    }
+    return eval(f"({_TOKEN.sub(translate, expression)})", functions)
+
+
+def value_of(template, context):
+    if not isinstance(template, str):
+        return template
+    if template.startswith("${{") and template.endswith("}}") and template.count("${{") == 1:
+        return evaluate(template[3:-2], context)
+    return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(evaluate(found[1], context)), template)
+
+
+def values_of(templates, context):
+    return {name: value_of(template, context) for name, template in templates.items()}
+
+
+def _is_due(step, context):
+    condition = step.get("if", "success()").removeprefix("${{").removesuffix("}}")
+    if not re.search(r"(always|cancelled|success)\(", condition):
+        condition = f"success() && ({condition})"
+    return evaluate(condition, context)
+
+
+def _with_defaults(declared, given, context):
+    assert set(given) <= set(declared)
+    return {**values_of({k: v.get("default") for k, v in declared.items()}, context), **given}
+
+
+@dataclass
+class WorkflowRun:
+    artifacts: dict = field(default_factory=dict)
+    failed: list = field(default_factory=list)
+    log: str = ""
+    summary: str = ""
+
+
+class GitHub:
+    def __init__(self, project, folder):
+        self.project, self.folder = project, folder
+        self.release = folder / "releases/skipctl-history"
+        self.release.parent.mkdir(parents=True)
+        self.event = {"event_name": "schedule", "ref": "refs/heads/main"}
+        project.git("init", "-q", "--bare", folder / "origin")
+        project.git("remote", "add", "origin", folder / "origin")
+        project.write(folder / "bin/gh", _GH).chmod(0o755)
+        project.write(folder / "gh.log", "")
+        path = [str(folder / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]
+        project.environment.update(PATH=os.pathsep.join(path), HUB=str(folder))
+
+    @property
+    def calls(self):
+        return (self.folder / "gh.log").read_text()
+
+    @property
+    def assets(self):
+        return sorted(path.name for path in self.release.glob("*"))
+
+    def _context(self):
+        event = {"repository": {"default_branch": "main"}}
+        if self.event["event_name"].startswith("pull_request"):
+            event["pull_request"] = {"number": 7}
+        return {"github": {**self.event, "repository": "o/r", "token": "t", "event": event}}
+
+    def workflow(self, name, inputs, secrets=None, run=None):
+        run, workflow = run or WorkflowRun(), load(f".github/workflows/{name}")
+        context = {**self._context(), "secrets": secrets or {}}
+        context["inputs"] = _with_defaults(workflow["on"]["workflow_call"]["inputs"], inputs, {})
+        for job in workflow["jobs"].values():
+            if "needs" in job and not _is_due(job, {**context, "failed": run.failed}):
+                continue
+            if "uses" in job:
+                given = [values_of(job[key], context) for key in ("with", "secrets")]
+                self.workflow(Path(job["uses"]).name, *given, run)
+                continue
+            matrix = values_of(job.get("strategy", {}).get("matrix", {}), context)
+            for values in itertools.product(*matrix.values()):
+                cell = dict(zip(matrix, values, strict=True))
+                if cell:
+                    self._plug_in(cell["target"]["runner"])
+                self._job(job, {**context, "matrix": cell}, run)
+        return run
+
+    def _plug_in(self, platform):
+        """With --target, it is the detected driver that shows that there was a GPU."""
+        plug_in(self.project, platform)
+        probe = f"../site/{platform}/fleet_gpu.py"
+        text = self.project.read(probe).replace("Gpu(", "Gpu(driver={'level-zero': '1.6.33276'}, ")
+        self.project.write(probe, text)
+
+    def action(self, inputs):
+        run, action, context = WorkflowRun(), load("action.yml"), self._context()
+        context["inputs"] = _with_defaults(action["inputs"], inputs, context)
+        self._job(action["runs"], context, run)
+        return run
+
+    def _job(self, job, context, run):
+        temp = Path(tempfile.mkdtemp(dir=self.folder))
+        context.update(runner={"os": "Linux", "temp": str(temp)}, steps={}, failed=[])
+        context["env"] = _as_variables(values_of(job.get("env", {}), context))
+        for step in job["steps"]:
+            result = {"outcome": "skipped"}
+            if _is_due(step, context):
+                result = self._step(step, context, run, temp)
+            if result["outcome"] == "failure":
+                context["failed"].append(step["name"])
+            context["steps"][step.get("id")] = result
+        run.failed += context["failed"]
+
+    def _step(self, step, context, run, temp):
+        if "uses" in step or step["name"] == "Install skipctl":
+            self._use(step.get("uses", ""), values_of(step.get("with", {}), context), run)
+            return {"outcome": "success", "outputs": {"python-path": sys.executable}}
+        files = {
+            f"GITHUB_{name}": temp / name for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY")
+        }
+        for file in files.values():
+            file.write_text("")
+        variables = {
+            **files,
+            "RUNNER_TEMP": temp,
+            "GITHUB_WORKSPACE": self.project.root,
+            "GITHUB_REF_NAME": self.event["ref"].removeprefix("refs/heads/"),
+            **context["env"],
+            **values_of(step.get("env", {}), context),
+        }
+        command = [*_SHELLS[step.get("shell", "bash")], step["run"]]
+        done = self.project.run(*command, env=_as_variables(variables), status=None)
+        run.log += done.text
+        run.summary += files["GITHUB_STEP_SUMMARY"].read_text(encoding="utf-8")
+        outputs = dict(
+            line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines()
+        )
+        return {"outcome": "failure" if done.returncode else "success", "outputs": outputs}
+
+    def _use(self, action, options, run):
+        if action.startswith("actions/checkout"):
+            self.project.git("update-ref", "-d", "refs/heads/skipctl/retire")
+        elif action.startswith("actions/upload-artifact") and os.path.exists(options["path"]):
+            run.artifacts[options["name"]] = options["path"]
+        elif action.startswith("actions/download-artifact"):
+            for name, path in run.artifacts.items():
+                if Path(name).match(options["pattern"]):
+                    shutil.copytree(path, options["path"], dirs_exist_ok=True)
+
+
+def _as_variables(values):
+    return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in values.items()}

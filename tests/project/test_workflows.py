@@ -1,0 +1,188 @@
+"""The commands and conditions of the workflows and the Action, against a stand-in for GitHub."""
+
+import gzip
+import json
+import sys
+
+import pytest
+
+from skipctl.history.address import Address
+from skipctl.history.store import open_history
+from tests.project.github_stand_in import GitHub, WorkflowRun, load
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
+
+RESULT = '<testsuite><testcase classname="test_a" name="test_f" time="{}"/></testsuite>'
+TARGETS = {name: {"platform": name} for name in ("dg2", "bmg")}
+RECORD = {"record": "my results.xml\n\n", "target": "bmg", "lint": "false"}
+PULL_REQUESTS_AND_BRANCHES = [
+    ("pull_request", "refs/pull/7/merge"),
+    ("pull_request_target", "refs/heads/main"),
+    ("workflow_run", "refs/heads/main"),
+    ("push", "refs/heads/topic"),
+]
+
+
+@pytest.fixture
+def github(project, tmp_path):
+    project.write("test_a.py", "def test_f(): pass\ndef test_bad(): 1 / 0")
+    project.configure(targets=TARGETS, verify={"repeat": 1})
+    project.issue("b", {"action": "xfail", "tests": "test_bad", "error": "ZeroDivisionError"})
+    project.write("my results.xml", RESULT.format(1))
+    project.commit()
+    return GitHub(project, tmp_path / "github")
+
+
+def fleet(*names, **inputs):
+    targets = json.dumps([{"name": name, "runner": name} for name in names])
+    return {"targets": targets, "setup": "", "skipctl": "skipctl", **inputs}
+
+
+def runs_in(address):
+    with open_history(Address(str(address))) as history:
+        return list(history.runs())
+
+
+def saved_runs(github, copy):
+    file = github.folder / "saved.sqlite"
+    file.write_bytes(gzip.decompress((github.release / f"history-{copy}.sqlite.gz").read_bytes()))
+    return runs_in(file)
+
+
+def last_job(github, secrets=None):
+    """Run history.yml on one shard's results."""
+    shard = github.project.write("../uploaded/bmg-1/a.xml", RESULT.format(1)).parent
+    run = WorkflowRun(artifacts={"skipctl-results-bmg-1": shard.parent})
+    inputs = {"artifacts": "results", "targets": fleet("bmg", "dg2")["targets"], "shards": "[1]"}
+    return github.workflow("history.yml", {**inputs, "db": "skiplists"}, secrets, run)
+
+
+def test_two_nights_in_a_row(github):
+    first = github.workflow("nightly.yml", fleet("bmg"))
+    assert not first.failed, first.log
+    assert "this run starts one" in first.log
+
+    github.project.write("test_b.py", "def test_new(): raise OSError('no tile')")
+    github.project.commit()
+    second = github.workflow("nightly.yml", fleet("dg2", "bmg", prune=True))
+    assert second.failed == ["Run the suite", "Run the suite", "Check"], second.log
+    assert "this run starts one" not in second.log
+    assert all(text in second.summary for text in ("no tile", "dg2", "bmg"))
+    assert sorted(run.target for run in saved_runs(github, 2)) == ["bmg", "bmg", "dg2"]
+    assert "pr create" not in github.calls
+
+
+@pytest.mark.xfail(strict=True, reason="record loses the sign that a run's GPU was detected")
+def test_a_nights_passes_open_a_pull_request(github):
+    mended = {"action": "xfail", "when": {"platform": "bmg"}, "tests": "test_a.py::test_f"}
+    github.project.issue("a", mended)
+    github.project.commit()
+    run = github.workflow("nightly.yml", fleet("bmg", prune=True))
+    assert "pr create --head skipctl/retire --base main --title Retire 1" in github.calls, run.log
+
+
+def test_verify_records_its_evidence_and_opens_a_pull_request(github):
+    project = github.project
+    project.issue("a", {"action": "skip", "when": {"platform": "bmg"}, "tests": "test_f"})
+    project.write("test_a.py", "import os\ndef test_f(): os.environ['A'], os.environ['B']")
+    (project.db / "b.yaml").unlink()
+    project.commit()
+    setup = 'export A=1 TARGET=other; echo B=2 >> "$GITHUB_ENV"; cd ..'
+    run = github.workflow("verify.yml", fleet("bmg", shards="[1, 2]", setup=setup))
+    assert not run.failed, run.log
+    assert [run.is_evidence for run in saved_runs(github, 1)] == [True, True]
+    pushed = project.git("--git-dir", github.folder / "origin", "ls-tree", "-r", "skipctl/retire")
+    assert "skipctl.yaml" in pushed
+    assert "a.yaml" not in pushed
+    assert "pr create --head skipctl/retire --base main --title Retire 1" in github.calls
+
+
+@pytest.mark.parametrize("call", ["api", "release view", "release download"])
+def test_a_failed_restore_saves_nothing(github, call):
+    github.project.write(github.release / "history-5.sqlite.gz", "a year")
+    github.project.environment["GH_FAILS"] = call
+    assert github.action(RECORD).failed == ["Restore the history"]
+    assert github.assets == ["history-5.sqlite.gz"]
+
+
+@pytest.mark.parametrize(
+    ("content", "step"),
+    [(gzip.compress(b"a year")[:-4], "Restore the history"), (gzip.compress(b"a year"), "Record")],
+    ids=["cut-short", "no-database"],
+)
+def test_a_damaged_copy_still_gets_a_verdict_and_is_not_replaced(github, content, step):
+    github.project.write(github.release / "history-5.sqlite.gz", content)
+    run = last_job(github)
+    assert run.failed == [step], run.log
+    assert github.assets == ["history-5.sqlite.gz"]
+    missing, _, verdict = run.summary.partition("\n\n")
+    assert missing == "**Shard 1 of `dg2` left nothing; see its job.**"
+    assert verdict.strip()
+
+
+@pytest.mark.parametrize(("event", "ref"), PULL_REQUESTS_AND_BRANCHES)
+def test_the_action_records_only_the_default_branch(github, event, ref):
+    github.event = {"event_name": event, "ref": ref}
+    run = github.action(RECORD)
+    assert (run.failed, github.calls) == ([], "")
+    assert "Nothing is recorded" in run.log
+
+
+def test_a_pull_request_is_judged_but_not_recorded(github):
+    github.event = {"event_name": "pull_request_target", "ref": "refs/heads/main"}
+    run = last_job(github)
+    assert not run.failed, run.log
+    assert not github.release.exists()
+
+
+def test_the_action_keeps_seven_copies_and_overwrites_none(github):
+    project = github.project
+    github.event["event_name"] = "workflow_dispatch"
+    assert not github.action(RECORD).failed
+    (github.release / "history-1.sqlite.gz").rename(github.release / "history-10.sqlite.gz")
+    for copy in range(3, 10):
+        project.write(github.release / f"history-{copy}.sqlite.gz", "older")
+    project.write(github.release / "history-11.sqlite.gz.partial", "")
+    project.write("my results.xml", RESULT.format(2))
+    assert not github.action(RECORD).failed
+    assert set(github.assets) == {f"history-{copy}.sqlite.gz" for copy in range(5, 12)}
+    assert [run.commit for run in saved_runs(github, 11)] == [project.git("rev-parse", "HEAD")] * 2
+
+    project.environment["RIVAL"] = "history-12.sqlite.gz"
+    assert github.action(RECORD).failed == ["Save the history"]
+    assert (github.release / "history-12.sqlite.gz").read_text() == "rival\n"
+
+
+def test_an_address_takes_the_place_of_the_release(github, history_address):
+    run = last_job(github, {"history": history_address})
+    assert (run.failed, github.calls) == ([], ""), run.log
+    assert len(runs_in(history_address)) == 1
+
+
+def test_a_server_that_is_down_is_reported_without_its_password(github):
+    run = last_job(github, {"history": "postgresql://ci:hunter2@127.0.0.1:9/history"})
+    assert run.failed == ["Record"]
+    assert "hunter2" not in run.log + run.summary
+
+
+def test_the_action_only_lints_by_default(github):
+    run = github.action({})
+    assert (run.failed, github.calls) == ([], "")
+    assert run.summary
+
+
+def test_the_action_and_the_workflow_keep_the_history_alike():
+    job = load(".github/workflows/history.yml")["jobs"]["history"]
+    ours = {step.get("name"): step for step in job["steps"]}
+    theirs = {step.get("name"): step for step in load("action.yml")["runs"]["steps"]}
+    for name in ("Restore the history", "Save the history"):
+        assert ours[name]["run"] == theirs[name]["run"]
+    assert job["env"]["WRITES"] == theirs["Decide whether to record"]["env"]["WRITES"]
+
+
+def test_inputs_reach_the_shell_only_as_variables():
+    jobs = [load("action.yml")["runs"]]
+    for name in ("nightly", "verify", "history"):
+        jobs += load(f".github/workflows/{name}.yml")["jobs"].values()
+    scripts = [step.get("run", "") for job in jobs for step in job.get("steps", [])]
+    assert [script for script in scripts if "${{" in script] == []
