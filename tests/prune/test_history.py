@@ -236,3 +236,13 @@ def test_the_command_counts_only_commits_that_have_the_rule(project):
     project.skipctl("prune", "--history", file, "--body", file, status=2)
     assert project.json("prune", "--history", file, "--apply")["removed"] == ["a"]
     assert "--history" in project.skipctl("prune", status=2).stderr
+
+
+def test_the_report_shows_what_the_history_makes_ready(project):
+    project.configure(targets=ONE)
+    project.issue("a", rule())
+    file = project.root / "history.sqlite"
+    for strip, is_ready in (("xx..", False), (".", True)):
+        write_nights(file, BMG, {F: strip})
+        project.skipctl("report", "-o", "page.html", "--history", file)
+        assert ("remove the xfail rule" in project.read("page.html")) == is_ready

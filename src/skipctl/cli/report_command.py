@@ -4,12 +4,13 @@ from pathlib import Path
 import click
 
 from skipctl.cli import options
+from skipctl.cli.history_options import address_of, optional_history
 from skipctl.cli.output import print_json, say, warn
 from skipctl.cli.prune_command import trust_stated_option
 from skipctl.database.inventory import read_inventory
 from skipctl.database.outputs import evidence_files
-from skipctl.features.prune.evidence_set import EvidenceSet, read_all
 from skipctl.features.prune.proposal import Options, propose
+from skipctl.features.prune.run import gather
 from skipctl.features.report.page import render
 from skipctl.support.writing import write_atomically
 
@@ -25,6 +26,7 @@ from skipctl.support.writing import write_atomically
     multiple=True,
     help="Evidence, to show what is ready to retire.",
 )
+@optional_history("Show what CI's own passes make ready to retire, from the history")
 @trust_stated_option
 @options.format_option()
 def command(
@@ -32,6 +34,7 @@ def command(
     output: Path,
     inventory: Path | None,
     evidence: tuple[Path, ...],
+    history: str | None,
     trust_stated: bool,
     output_format: str,
 ) -> None:
@@ -42,13 +45,15 @@ def command(
       skipctl report -o known-issues.html
       skipctl report -o known-issues.html --inventory tests.txt.gz --evidence evidence/
     """
-    databases.check_output(output, [inventory, *evidence_files(evidence)])
+    address = None if history is None else address_of(history, databases)
+    stored = address.file if address else None
+    databases.check_output(output, [inventory, stored, *evidence_files(evidence)])
     catalog = databases.catalog()
     edits = None
-    if evidence:
+    if evidence or address:
         database = databases.load()
         days = database.config.prune.max_age_days
-        results = EvidenceSet(database, read_all(evidence), days, trust_stated=trust_stated)
+        results = gather(database, evidence, address, days, trust_stated=trust_stated)
         edits = propose(database, results, Options()).edits
         warn(f"set aside: {entry}" for entry in results.set_aside)
     write_atomically(
