@@ -5,11 +5,11 @@ import sys
 import time
 
 from tests.simulator import excuses
-from tests.simulator.driver import DELAYED, MISSED, RED, simulate
+from tests.simulator.driver import BY_CI, DELAYED, MISSED, RED, simulate
 
-_FIGURES = ("histories", "runs of verify", "edits", "tests freed", RED, MISSED)
+_FIGURES = ("histories", "runs of verify", "edits", BY_CI, "tests freed", RED, MISSED)
 _APART = (excuses.REGRESSED, excuses.LUCKY, excuses.UNSUSPECTED, excuses.UNREPORTED)
-_LIMITS = (excuses.APART, excuses.UNREHEARSED, excuses.MISREAD, DELAYED)
+_LIMITS = (excuses.APART, excuses.UNREHEARSED, excuses.MISREAD, excuses.LOOKED_STEADY, DELAYED)
 
 
 def main():
@@ -17,9 +17,10 @@ def main():
     parser.add_argument("--histories", type=int, default=300, metavar="N")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--trace", action="store_true", help="print each step of each history")
+    parser.add_argument("--record", action="store_true", help="give prune CI's history too")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.histories)
-    figures = simulate(seeds, print) if options.trace else simulate(seeds)
+    figures = simulate(seeds, print if options.trace else lambda _: None, records=options.record)
     for violation in figures.violations:
         print(violation)
     for name in _FIGURES:

@@ -6,12 +6,21 @@ from random import Random
 
 from skipctl.database.choice import MachineChoice
 from skipctl.database.loading import load_database
+from skipctl.features.prune.ci_evidence import CiEvidence
 from skipctl.features.prune.evidence_set import EvidenceSet
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.verify.run import Request, Verification
 from tests.simulator import ci, team
 from tests.simulator.commits import Commit, MainLine
-from tests.simulator.excuses import PASSES_FOR_A_FLAKY_TEST, UNREHEARSED, Trial, excuse
+from tests.simulator.excuses import (
+    PASSES_FOR_A_FLAKY_TEST,
+    UNREHEARSED,
+    UNREPORTED,
+    Trial,
+    excuse,
+    excuse_by_ci,
+)
+from tests.simulator.nights import Nights
 from tests.simulator.processes import Launcher
 from tests.simulator.seams import QUIET, Surroundings
 from tests.simulator.shortcuts import SHORTCUTS
@@ -31,6 +40,7 @@ MISHAPS = {
 """How often each befalls a run of verify."""
 _ONE_IN_SO_MANY_TAKES_NO_SHORTCUT = 50
 RED, MISSED = "red CIs", "missed removals"
+BY_CI = "edits by CI's passes alone"
 DELAYED = "freed a round late, after a flaky test misled the rehearsal"
 
 
@@ -40,17 +50,20 @@ class Figures:
     violations: list[str] = field(default_factory=list)
 
 
-def simulate(seeds, say=lambda _: None):
+def simulate(seeds, say=lambda _: None, *, records=False):
+    """`records`: CI runs every night, and prune is given its history too."""
     figures = Figures()
     for seed in seeds:
         shortcuts = SHORTCUTS if seed % _ONE_IN_SO_MANY_TAKES_NO_SHORTCUT else {}
         with Surroundings().in_place(shortcuts) as surroundings:
-            History(seed, surroundings, figures, say).live()
+            History(seed, surroundings, figures, say, records).live()
     return figures
 
 
 class History:
-    def __init__(self, seed, surroundings, figures, say):
+    def __init__(self, seed, surroundings, figures, say, records=False):
+        self._nights = Nights() if records else None
+        self._ran_in_ci = defaultdict(list)
         self.seed, self.random = seed, Random(seed)
         self.world = random_world(self.random)
         self.day = 0
@@ -76,10 +89,14 @@ class History:
         changes = {day for fault in self.world.faults for day in (fault.start, fault.end)}
         verifying = random.sample(range(1, DAYS), 3)
         pruning = {min(day + random.randint(0, 6), DAYS - 1) for day in verifying}
+        if self._nights:
+            pruning.update(random.sample(range(DAYS), 3))
         for self.day in range(DAYS):
             if self.day in changes:
                 self._commit(self.database)
                 self._file_failures()
+            if self._nights:
+                self._run_ci()
             if self.day in verifying:
                 self._verify_somewhere()
             self._deliver()
@@ -115,6 +132,17 @@ class History:
                 self._filed_on.update({(host, test): self.day for host in failing[fault]})
                 self._say(f"day {self.day}: filed {test} ({fault.kind})")
             self._commit(load_database(FOLDER, files))
+
+    def _run_ci(self):
+        surroundings, table = self._surroundings, self.database.catalog.table
+        surroundings.advance_to(self.day)
+        for host in self.world.hosts:
+            code = self.world.code(host, self.day)
+            runs = ci.run_suite(code, self.hidden(host), lambda f: self.random.random() < f.rate)
+            machine = ci.machine_of(host, table)
+            self._nights.record(machine, surroundings.time, self.commits[-1].sha, runs)
+            for run in runs:
+                self._ran_in_ci[host, run.test].append(run)
 
     def _verify_somewhere(self):
         random, head = self.random, self.commits[-1]
@@ -167,18 +195,22 @@ class History:
                 self._trials.append(trial)
 
     def _prune(self, options):
-        if not self._arrived:
+        if not self._arrived and not self._nights:
             return []
         before = self.database
         self._surroundings.head = self.commits[-1]
         self._surroundings.advance_to(self.day)
         evidence = EvidenceSet(before, self._arrived, MAX_AGE_DAYS, history=MainLine(self.commits))
+        if self._nights:
+            CiEvidence(evidence, self._nights).add()
         proposal = propose(before, evidence, options)
         self._say("\n    ".join([f"day {self.day}: prune", *proposal.notes]))
         if proposal.changes:
             self._say(proposal.changes.diff())
             self._commit(proposal.changes.result())
             self._figures.counts["edits"] += len(proposal.edits)
+            origins = [{proof["from"] for proof in edit.proofs} for edit in proposal.edits]
+            self._figures.counts[BY_CI] += origins.count({"ci"})
             for host in self.world.hosts:
                 self._judge(host, before, options)
             self._file_failures()
@@ -203,6 +235,13 @@ class History:
                 excuse(fault, host, test, hidden_before[test], trials, filed_on[test])
                 for test in changed
             ]
+            if self._nights and all(hidden_before[test].action != "skip" for test in changed):
+                # Every host has reported on these, if only through CI.
+                excuses = [reason for reason in excuses if reason != UNREPORTED]
+            excuses += [
+                excuse_by_ci(fault, hidden_before[test], self._ran_in_ci[host, test])
+                for test in changed
+            ]
             if options.skip_to_xfail and fault.victim and hidden.keys() & changed:
                 excuses.append(UNREHEARSED)
             if reason := next(filter(None, excuses), None):
@@ -223,8 +262,9 @@ class History:
 
     def _last_round(self):
         set_aside = self._verify_everywhere()
-        if any(entry.cause == "too-few-passes" for entry in set_aside):
-            self._verify_everywhere(PASSES_FOR_A_FLAKY_TEST)  # as prune advises
+        advice = [entry.command.split() for entry in set_aside if entry.cause == "too-few-passes"]
+        if repeats := [int(words[words.index("--repeat") + 1]) for words in advice]:
+            self._verify_everywhere(max(PASSES_FOR_A_FLAKY_TEST, *repeats))
 
     def _verify_everywhere(self, repeat=None):
         for host in self.world.hosts:

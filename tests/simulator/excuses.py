@@ -11,6 +11,7 @@ UNREPORTED = "on an undeclared machine that sent no evidence"
 MISREAD = "flaky, but its failure was put down to another test or to a hang before it"
 UNREHEARSED = "--skip-to-xfail, which has no rehearsal, exposed pollution"
 APART = "a polluter and its victim were verified in separate runs"
+LOOKED_STEADY = "flaky under an xfail, but its failures in CI came in one stretch"
 PASSES_FOR_A_FLAKY_TEST = 59
 
 
@@ -63,3 +64,19 @@ def excuse(fault, host, test, decision, trials, filed_on):
     if is_reported or any(rule.is_flaky_or_intermittent for rule in decision.rules):
         return None
     return MISREAD if failed_at else UNSUSPECTED
+
+
+def excuse_by_ci(fault, decision, nights):
+    """The same for a test that CI's own passes freed. `nights` are its runs on the host."""
+    failed = "".join("F" if run.fault else "." for run in nights if run.status != "skipped")
+    if decision.action == "skip" or not failed.endswith("..."):
+        return None
+    if fault.victim:  # CI ran it, but not together with the other one
+        return APART
+    if fault.kind != "flake" or any(rule.is_flaky_or_intermittent for rule in decision.rules):
+        return None
+    if not any(run.fault is fault for run in nights):
+        return UNSUSPECTED
+    stretch = failed.strip(".")
+    is_steady = "." not in stretch and (failed.startswith("F") or len(stretch) >= 4)
+    return LOOKED_STEADY if is_steady else None

@@ -1,7 +1,7 @@
 import pytest
 
 from skipctl.features.verify.verdicts import Rehearsed
-from tests.simulator.driver import MISSED, RED, simulate
+from tests.simulator.driver import BY_CI, MISSED, RED, simulate
 
 _BLOCK = 50
 
@@ -12,6 +12,12 @@ def test_no_edit_turns_ci_red_and_every_fixed_test_is_freed(first):
     figures = simulate(range(first, first + _BLOCK))
     assert figures.violations == []
     assert figures.counts["tests freed"] > _BLOCK
+
+
+def test_both_hold_when_prune_is_given_the_history_of_ci_too():
+    figures = simulate(range(_BLOCK), records=True)
+    assert figures.violations == []
+    assert figures.counts[BY_CI] > 5
 
 
 def test_a_seed_always_gives_the_same_history():

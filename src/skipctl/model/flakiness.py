@@ -8,7 +8,7 @@ from itertools import pairwise
 RISK = 0.05
 ASSUMED_FAILURE_RATE = 0.05
 _RAREST_FAILURE_RATE = 0.01
-_FEWEST_PASSES = 10
+FEWEST_PASSES = 10
 FAILURES_OF_A_REGRESSION = 4
 _FAILURES_THAT_SHOW_A_RATE = 5
 
@@ -55,7 +55,7 @@ def repeats_needed(has_failed: Sequence[bool]) -> int:
     """Return the passes that a flaky test needs in one run of `verify`."""
     if is_steady(has_failed):  # that shows no rate
         return passes_needed()
-    return max(_FEWEST_PASSES, passes_after(*failure_sample(has_failed)))
+    return max(FEWEST_PASSES, passes_after(*failure_sample(has_failed)))
 
 
 def nightly_passes_needed(has_failed: Sequence[bool]) -> int:
@@ -75,4 +75,4 @@ def nightly_passes_needed(has_failed: Sequence[bool]) -> int:
         return passes_needed(_RAREST_FAILURE_RATE, risk)
     # Either the sample or the rarest rate can settle it, so each gets half of the risk.
     most = passes_needed(_RAREST_FAILURE_RATE, risk / 2)
-    return max(_FEWEST_PASSES, passes_after(failures, runs, risk / 2, most))
+    return max(FEWEST_PASSES, passes_after(failures, runs, risk / 2, most))
