@@ -72,7 +72,6 @@ def test_two_nights_in_a_row(github):
     assert "pr create" not in github.calls
 
 
-@pytest.mark.xfail(strict=True, reason="record loses the sign that a run's GPU was detected")
 def test_a_nights_passes_open_a_pull_request(github):
     mended = {"action": "xfail", "when": {"platform": "bmg"}, "tests": "test_a.py::test_f"}
     github.project.issue("a", mended)

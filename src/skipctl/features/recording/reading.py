@@ -195,6 +195,9 @@ class RunReader:
             key = _hash(record.id, json.loads(recorded))
             run = Run(key, parse_time(record.time), {}, record.target)
             run.options, run.commit = record.options, record.commit or given.commit
+            # A test's machine leaves out where its facts came from, which shows a real GPU.
+            if {**json.loads(recorded), "sources": record.machine.get("sources")} == record.machine:
+                machine = replace(machine, sources=record.machine["sources"])
             if given.time or run.commit != (given.commit or run.commit):
                 self._warn_once(source, "has its own time and commit, which are kept")
         else:  # only its tests name their machines
