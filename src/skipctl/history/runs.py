@@ -1,11 +1,18 @@
 """What goes into the history, and what comes out."""
 
 import datetime
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from skipctl.model.outcome import Outcome
+
+
+def run_key(*parts: object) -> str:
+    """Hash what identifies a run. Stored keys depend on it, so it never changes."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from skipctl.features.recording.files import is_xml, sort_out
 from skipctl.features.recording.machines import Machines
 from skipctl.features.recording.times import parse_time, time_of
 from skipctl.history import blocks
-from skipctl.history.runs import NewRun, Run
+from skipctl.history.runs import NewRun, Run, run_key
 from skipctl.model.junit import WHOLE_FILE
 from skipctl.model.nodeid import relative_path
 from skipctl.model.outcome import Outcome, Problem, Status
@@ -37,10 +37,6 @@ class Given:
     time: datetime.datetime | None = None
     commit: str | None = None
     root: Path | None = None
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 class _Hashing:
@@ -185,14 +181,14 @@ class RunReader:
 
     def _key_by_content(self, source: Source, hashing: _Hashing, machine: object) -> str:
         flags = self._given.choice.target, self._given.time, self._given.commit
-        return _hash(hashing.digest.hexdigest(), _name_of_table(source), machine, *flags)
+        return run_key(hashing.digest.hexdigest(), _name_of_table(source), machine, *flags)
 
     def _describe_recorded(
         self, record: RunRecord | None, recorded: str, source: Source, hashing: _Hashing
     ) -> Run:
         given, machine = self._given, self._machines.recorded(recorded)
         if record:
-            key = _hash(record.id, json.loads(recorded))
+            key = run_key(record.id, json.loads(recorded))
             run = Run(key, parse_time(record.time), {}, record.target)
             run.options, run.commit = record.options, record.commit or given.commit
             # A test's machine leaves out where its facts came from, which shows a real GPU.
@@ -215,7 +211,7 @@ class RunReader:
     def _add_evidence(self, evidence: Evidence) -> None:
         data: dict[str, Any] = evidence.to_json()
         machine = evidence.machine.as_machine(self._catalog.table).to_json()
-        run = Run(_hash(data), evidence.time, machine, evidence.target, evidence.commit)
+        run = Run(run_key(data), evidence.time, machine, evidence.target, evidence.commit)
         run.is_evidence = True
         new = self.runs[run.key] = NewRun(run, evidence=json.dumps(data))
         for result in evidence.results:

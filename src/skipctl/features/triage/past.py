@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skipctl.history.fleet import Fleet
-from skipctl.history.runs import Entry, Run
+from skipctl.history.runs import Entry, Run, run_key
 from skipctl.machine.resolve import Overrides
 from skipctl.model.flakiness import is_steady
 from skipctl.model.nodeid import Parts
@@ -46,10 +46,6 @@ def stored_id(located: Located, base: Parts) -> str:
     return located.test.text(base) if located.place.is_certain else located.id
 
 
-def _key(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
-
-
 class RunsInHand:
     """Recognizes the results being judged among the stored runs: they are not their own past."""
 
@@ -75,7 +71,7 @@ class RunsInHand:
         keys = set()
         for run_id, machine in self._recorded:
             try:
-                keys.add(_key(run_id, json.loads(machine)))
+                keys.add(run_key(run_id, json.loads(machine)))
             except (ValueError, RecursionError):  # `record` refuses such a run
                 continue
         # Results with no record are known by their content, and by the flags they were given with.
@@ -83,7 +79,7 @@ class RunsInHand:
         for facts, *flags in _latest_flags(runs) if files else ():
             for path, content in files.items():
                 machines = (own or json.loads(facts) for own in self._unrecorded[path])
-                keys.update(_key(*content, machine, *flags) for machine in machines)
+                keys.update(run_key(*content, machine, *flags) for machine in machines)
         return keys
 
 
