@@ -11,13 +11,13 @@ from skipctl.database.choice import MachineChoice
 from skipctl.database.loading import Database
 from skipctl.features.run.folder import RunFolder
 from skipctl.features.run.job import Job, SharedWork
-from skipctl.features.run.paths import requested_paths
 from skipctl.machine.platforms import CPU
 from skipctl.machine.targets import only_satisfied
 from skipctl.model.outcome import Outcome
 from skipctl.model.run_record import RunRecord
 from skipctl.runners.context import RunContext, suite_context
 from skipctl.runners.machine import verifying_machine
+from skipctl.runners.paths import requested_paths
 from skipctl.runners.pool import Devices, run_in_parallel
 from skipctl.runners.runner import Runner
 from skipctl.runners.spares import Spares
