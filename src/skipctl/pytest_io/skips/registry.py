@@ -1,0 +1,49 @@
+"""What the parts of the audit's plugin share: its orders, and where each skip is written."""
+
+import json
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from skipctl.model.code_skip import VARIABLE, CodeSkip
+
+ATTRIBUTE = "__skipctl_skips__"
+_MACHINERY = ("_pytest.", "pluggy.", "unittest.", "skipctl.")
+
+seen_in_test: list[CodeSkip] = []
+"""The skips that the running test has called."""
+problems: list[str] = []
+
+
+@cache
+def orders() -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(Path(os.environ[VARIABLE]).read_bytes())
+    found["off"] = {(os.path.normcase(file), line) for file, line in found["off"]}
+    return found
+
+
+def is_off(skip: CodeSkip) -> bool:
+    return (os.path.normcase(skip.file), skip.line) in orders()["off"]
+
+
+def caller(passes_over: tuple[str, ...]) -> FrameType | None:
+    """Return the first frame beyond some modules, unless it is the test runner's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").startswith((__package__, *passes_over)):
+        frame = frame.f_back
+    if frame is None or frame.f_globals.get("__name__", "").startswith(_MACHINERY):
+        return None
+    return frame
+
+
+def written_at(frame: FrameType, form: str, action: str, reason: object = "") -> CodeSkip:
+    file = os.path.abspath(frame.f_code.co_filename)
+    return CodeSkip(file, frame.f_lineno, form, action, str(reason or ""))
+
+
+def attach(target: Any, skip: CodeSkip) -> None:
+    """`functools.wraps` carries the attribute through other decorators, and subclasses have it."""
+    setattr(target, ATTRIBUTE, (*getattr(target, ATTRIBUTE, ()), skip))

@@ -1,0 +1,69 @@
+"""unittest's decorators and calls. A decorated function is a stub, so they are replaced early."""
+
+import sys
+import types
+import unittest
+from collections.abc import Callable
+from typing import Any
+
+from skipctl.model.code_skip import CodeSkip
+from skipctl.pytest_io.skips import registry
+
+_skip, _expected_failure = unittest.skip, unittest.expectedFailure
+_skip_test, _new_skip_error = unittest.TestCase.skipTest, unittest.SkipTest.__init__
+
+
+def install() -> None:
+    for module in (unittest, unittest.case):
+        vars(module).update(skip=skip, expectedFailure=expected_failure)
+    unittest.TestCase.skipTest = skip_test  # type: ignore[method-assign, assignment]
+    unittest.SkipTest.__init__ = new_skip_error  # type: ignore[method-assign]
+
+
+def switchable(decorator: Callable[[Any], Any], written: CodeSkip) -> Callable[[Any], Any]:
+    def decorate(test: Any) -> Any:
+        if registry.is_off(written):
+            return test
+        decorated = decorator(test)
+        registry.attach(decorated, written)
+        return decorated
+
+    return decorate
+
+
+def skip(reason: Any) -> Any:
+    """`skipIf` and `skipUnless` call this too, if their condition says to skip."""
+    frame = registry.caller(("unittest.case",))
+    if frame is None:
+        return _skip(reason)
+    form = "skip" if frame is sys._getframe(1) else sys._getframe(1).f_code.co_name
+    is_bare = isinstance(reason, types.FunctionType)
+    text = "" if is_bare else reason
+    written = registry.written_at(frame, f"unittest.{form}", "skip", text)
+    decorate = switchable(_skip(text), written._replace(is_conditional=form != "skip"))
+    return decorate(reason) if is_bare else decorate
+
+
+def expected_failure(test: Any) -> Any:
+    frame = registry.caller(())
+    if frame is None:
+        return _expected_failure(test)
+    written = registry.written_at(frame, "unittest.expectedFailure", "xfail")
+    return switchable(_expected_failure, written)(test)
+
+
+def skip_test(self: unittest.TestCase, reason: Any) -> None:
+    __tracebackhide__ = True
+    if frame := registry.caller(()):
+        written = registry.written_at(frame, "skipTest", "skip", reason)
+        if registry.is_off(written):
+            return
+        registry.seen_in_test.append(written)
+    _skip_test(self, reason)
+
+
+def new_skip_error(self: unittest.SkipTest, *arguments: Any) -> None:
+    _new_skip_error(self, *arguments)
+    frame = sys._getframe(1)
+    if registry.caller(()) is frame:
+        registry.seen_in_test.append(registry.written_at(frame, "raise SkipTest", "skip", self))
