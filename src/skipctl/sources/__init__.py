@@ -1,0 +1,1 @@
+"""Test code: reading the skips that are written in it, and taking them out."""
