@@ -39,6 +39,18 @@ class RunContext:
         return os.path.abspath(self.base / test.partition("::")[0])
 
 
+@dataclass(frozen=True)
+class GivenTests:
+    """Tests to prove that something other than a rule hides."""
+
+    is_flaky: Mapping[str, bool]
+    """By test id."""
+    environment: Mapping[str, str]
+    """It takes the tests out of hiding."""
+    paths: Sequence[str]
+    """The suite, if none is configured."""
+
+
 def suite_context(home: Path, settings: SuiteSettings, user_arguments: Sequence[str]) -> RunContext:
     """Paths that the user gives replace the configured ones; other arguments add to them."""
     folder, paths = Path.cwd(), []

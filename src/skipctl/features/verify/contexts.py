@@ -41,10 +41,12 @@ class Contexts:
         """CI does not have the user's -k, which would take the tests around one away."""
         arguments = [*without_selection(self.user_arguments), *reproduce]
         context = suite_context(self.database.folder.parent, self.settings, arguments)
+        folder = self.database.folder
+        rules_on = [f"--skipctl-db={folder}"] if folder.exists() else []
         context = replace(
             context,
             environment=runner.context.environment,
-            pytest_arguments=[*context.pytest_arguments, f"--skipctl-db={self.database.folder}"],
+            pytest_arguments=[*context.pytest_arguments, *rules_on],
             kept_options=("skipctl_off", "reruns", "forked", *XDIST_OPTIONS),
             machine=self.matcher.machine.to_json(),
         )

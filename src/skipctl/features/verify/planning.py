@@ -15,10 +15,10 @@ from skipctl.model.nodeid import NodeId, Parts, path_parts, relative_path, share
 from skipctl.results.evidence import ArgumentsRecord, Coverage, Filters, Result, Verdict
 from skipctl.rules.judge import is_known
 from skipctl.rules.matcher import Matcher
-from skipctl.rules.rules import Rule
+from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
 from skipctl.runners import suite
-from skipctl.runners.context import suite_context
+from skipctl.runners.context import GivenTests, suite_context
 from skipctl.runners.runner import Runner
 from skipctl.runners.suite import SuiteFile
 from skipctl.support.errors import SkipctlError
@@ -58,6 +58,16 @@ class Plan:
         if index != 1:
             self.settled = []
         return others
+
+
+def plan_given(given: GivenTests, settings: VerifySettings) -> Plan:
+    """One rule stands for whatever hides the tests, and takes any failure for the known one."""
+    rule = Rule(Issue("(test code)", ""), 0, "skip", [])
+    plan = Plan()
+    for test, is_flaky in given.is_flaky.items():
+        repeat = settings.flaky_repeat if is_flaky else None
+        plan.tests.append(TestToVerify(test, [rule], repeat or settings.repeat))
+    return plan
 
 
 class Planner:

@@ -16,7 +16,7 @@ from skipctl.features.verify import identity
 from skipctl.features.verify.batches import FileVerifier, in_batches
 from skipctl.features.verify.contexts import Contexts, with_arguments
 from skipctl.features.verify.health import Health
-from skipctl.features.verify.planning import Plan, Planner
+from skipctl.features.verify.planning import Plan, Planner, plan_given
 from skipctl.features.verify.rehearsal import Rehearsal
 from skipctl.features.verify.resuming import Carried, differences, read_resumable, take_over
 from skipctl.features.verify.scaling import FlakeFinder
@@ -27,6 +27,7 @@ from skipctl.model.flakiness import passes_needed
 from skipctl.model.run_record import Redactor
 from skipctl.results.evidence import Evidence, MachineFacts, now, read_evidence
 from skipctl.rules.rules import Rule
+from skipctl.runners.context import GivenTests
 from skipctl.runners.machine import verifying_machine
 from skipctl.runners.pool import Devices, run_in_parallel, take
 from skipctl.runners.pytest_process import Launch, PytestProcess
@@ -70,6 +71,8 @@ class Request:
     inventory: Path | None = None
     prestart: bool = True
     history: Address | None = None
+    given_tests: GivenTests | None = None
+    """Prove these, instead of what the rules hide."""
 
 
 class Verification:
@@ -86,6 +89,9 @@ class Verification:
         settings.flaky_repeat = explicit or max(settings.repeat, passes_needed())
         settings.timeout = request.timeout or settings.timeout
         rules = choose_rules(database, request.issues, request.kinds, closed=request.closed)
+        if given := request.given_tests:
+            rules, settings.env = [], {**settings.env, **given.environment}
+            settings.paths = settings.paths or list(given.paths)
         groups = request.devices or ()
         first = groups[0] if groups else ()
         machine, has_gpu = verifying_machine(catalog, request.choice, settings.env, first)
@@ -147,7 +153,9 @@ class Verification:
             )
             runners = self._devices.runners(runner, request.jobs)
             try:
-                progress.say(f"Finding what the rules hide on {self.matcher.machine.describe()}")
+                if not request.given_tests:
+                    machine = self.matcher.machine.describe()
+                    progress.say(f"Finding what the rules hide on {machine}")
                 self._make_plan(runners[0])
             except StoppedError:
                 # Nothing was learned, so evidence that a later --resume needs stays as it is.
@@ -170,6 +178,8 @@ class Verification:
 
     def _make_plan(self, runner: Runner) -> None:
         """An issue's `reproduce` may change which tests exist, so each gets a plan of its own."""
+        if self._request.given_tests:
+            self._plan = plan_given(self._request.given_tests, self._settings)
         by_arguments: dict[tuple[str, ...], list[Rule]] = defaultdict(list)
         for rule in self._rules:
             by_arguments[tuple(rule.issue.reproduce)].append(rule)
