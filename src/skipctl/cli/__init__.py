@@ -18,6 +18,7 @@ COMMANDS = {
     "collect": "Write an inventory of the tests that exist.",
     "run": "Run the suite with the rules on, through crashes and GPU faults.",
     "verify": "Re-run what the rules hide here, and write the evidence.",
+    "audit": "List the skips that are written in test code, and find the stale ones.",
     "prune": "Turn evidence from many machines into edits.",
     "lint": "Check the database, and the impact of a change.",
     "check": "Sort a finished run's failures into new and known.",

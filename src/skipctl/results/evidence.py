@@ -124,6 +124,36 @@ class MachineFacts(create_model("Facts", **_FACT_FIELDS)):  # type: ignore[misc]
         return Machine.from_json(self.model_dump(exclude={"name"}), table)
 
 
+class SkipResult(BaseModel):
+    """A skip in test code, and what happened with it switched off."""
+
+    file: str
+    """From the database's parent folder, or absolute if it lies outside the repository."""
+    line: int
+    form: str
+    action: str
+    reason: str = ""
+    comment: str = ""
+    links: list[str] = []
+    tests: list[str]
+    purpose: str
+    condition: str | None = None
+    fingerprint: str = ""
+    verdict: Verdict | None = None
+    stale: bool | None = None
+    note: str = ""
+    results: list[Result] = []
+
+
+class AuditRecord(BaseModel):
+    files: list[str]
+    """The test files that were imported."""
+    is_whole_suite: bool
+    """Else a skip in a shared file may have tests that were not seen."""
+    has_run: bool
+    """Else the forms that show only at run time were not looked for."""
+
+
 class Evidence(BaseModel):
     version: int = VERSION
     skipctl: str = __version__
@@ -146,6 +176,8 @@ class Evidence(BaseModel):
     coverage: list[Coverage] = []
     arguments: dict[str, ArgumentsRecord] = {}
     """The pytest parameters of the tests whose rules ask about them."""
+    audit: AuditRecord | None = None
+    skips: list[SkipResult] = []
 
     @property
     def is_from_first_release(self) -> bool:

@@ -1,0 +1,1 @@
+"""Find the skips that are written in test code, and prove which of them are stale."""
