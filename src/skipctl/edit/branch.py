@@ -33,7 +33,9 @@ def commit_on_branch(changes: Changes, branch: str, message: str) -> Path:
                     continue
                 Path(scratch, "content").write_bytes(content)
                 blob = git.hash_object("-w", f"--path={path}", f"{scratch}/content")
-                git.update_index("--add", "--cacheinfo", f"100644,{blob},{path}")
+                is_executable = git.ls_tree("HEAD", "--", path).startswith("100755")
+                mode = "100755" if is_executable else "100644"
+                git.update_index("--add", "--cacheinfo", f"{mode},{blob},{path}")
             Path(scratch, "message").write_bytes(message.encode())
             commit = git.commit_tree(git.write_tree(), "-p", "HEAD", "-F", f"{scratch}/message")
         git.branch("--", branch, commit)

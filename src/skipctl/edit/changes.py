@@ -4,10 +4,12 @@ import contextlib
 import difflib
 import functools
 import hashlib
+import io
 import os
 import signal
 import tempfile
 import threading
+import tokenize
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,6 +55,13 @@ class Changes:
     def put(self, name: str, text: str) -> None:
         self.contents[name] = text.encode("utf-8", "backslashreplace")
 
+    def rewrite_code(self, path: Path, original: bytes, content: bytes) -> None:
+        """Edit a file outside the database. It is named by its absolute path."""
+        if content != original:
+            name = str(path.resolve())
+            self._originals[name] = original
+            self.contents[name] = content
+
     def delete(self, document: Document) -> None:
         self.contents[document.name] = None
 
@@ -69,7 +78,7 @@ class Changes:
         files = {
             name: content
             for name, content in merged.items()
-            if content is not None and layout.is_database_file(name)
+            if content is not None and not os.path.isabs(name) and layout.is_database_file(name)
         }
         return load_database(self.database.folder, files)
 
@@ -133,7 +142,13 @@ class Changes:
 
 
 def _lines(content: bytes | None, path: Path) -> list[str]:
-    *whole, last = decode(content or b"", path)[0].split("\n")
+    if content and path.suffix == ".py":
+        # A byte order mark stays, as a patch must match it.
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        text = content.decode(encoding.removesuffix("-sig"))
+    else:
+        text = decode(content or b"", path)[0]
+    *whole, last = text.split("\n")
     return [f"{line}\n" for line in whole] + ([last] if last else [])
 
 
