@@ -1,0 +1,81 @@
+"""Remove skips from a file of test code, and leave every other line as it is."""
+
+import io
+import os
+import re
+import tokenize
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+
+class WrittenSkip(Protocol):
+    @property
+    def line(self) -> int:
+        """Where the skip starts, as `Context.line` has it."""
+
+    @property
+    def form(self) -> str: ...
+
+
+Skip = TypeVar("Skip", bound=WrittenSkip)
+
+
+def without_skips(
+    content: bytes, path: Path | str, skips: Sequence[Skip], root: Path | None = None
+) -> tuple[bytes, list[tuple[Skip, str]]]:
+    """Return the new content, and the skips that stay, each with the reason.
+
+    A mark that is bound to a name stays if another file below `root` may import that name.
+    """
+    import libcst  # slow to import
+
+    from skipctl.sources.removal_plan import Plan, UnsafeError
+    from skipctl.sources.syntax import Syntax
+
+    path = Path(path)
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        text = content.decode(encoding)
+        if text.encode(encoding) != content:
+            raise ValueError("its encoding cannot be reproduced")
+        syntax = Syntax(text)
+    except (SyntaxError, ValueError, RecursionError, libcst.ParserSyntaxError) as error:
+        cause = str(error).partition("\n")[0]
+        return content, [(skip, f"the file cannot be edited: {cause}") for skip in skips]
+    plan = Plan(syntax, lambda name: _is_used_elsewhere(name, path, root or path.parent))
+    refused = []
+    for skip in skips:
+        try:
+            plan.remove_skip(skip.line, skip.form)
+        except UnsafeError as error:
+            refused.append((skip, str(error)))
+    if len(refused) == len(skips):
+        return content, refused
+    if path.name != "__init__.py":  # its imports are the package's names
+        plan.remove_unused_imports()
+    edited = syntax.source.without(plan.cuts()).encode(encoding)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(edited, str(path), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        return content, [(skip, f"the edited file would not compile: {error}") for skip in skips]
+    return edited, refused
+
+
+def _is_used_elsewhere(name: str, path: Path, root: Path) -> bool:
+    module = path.parent.name if path.stem == "__init__" else path.stem
+    words = [re.compile(rb"\b%s\b" % re.escape(os.fsencode(word))) for word in (module, name)]
+    for folder, folders, files in os.walk(root):
+        folders[:] = [f for f in folders if not f.startswith(".") and f != "site-packages"]
+        for other in (Path(folder, file) for file in files if file.endswith(".py")):
+            if other.is_file() and other.resolve() != path.resolve():
+                try:
+                    content = other.read_bytes()
+                except OSError:
+                    return True
+                if all(word.search(content) for word in words):
+                    return True
+    return False
