@@ -206,6 +206,8 @@ class Weighing:
             elif len(rules) > 1 and self._proves_another_twin(entry, standing, rules):
                 standing.append(entry)
         standing.reverse()
+        if rules:
+            standing = [e for e in standing if e.passed or self._is_at_stake(e.source, key, test)]
         proof = [entry for entry in standing if entry.counts]
         failures = [entry for entry in standing if not entry.passed]
         if not proof:
@@ -221,6 +223,12 @@ class Weighing:
         obstacles = [entry for entry in standing if not entry.counts]
         obstacles += [e for e in history if e.passed and self._contradicts(e, failures)][:1]
         return [*proof, *(entry.as_obstacle() for entry in obstacles)]
+
+    def _is_at_stake(self, source: EvidenceFile, key: RuleKey, test: str) -> bool:
+        """No edit changes what runs where the rules no longer apply, and verify skips it there."""
+        matcher, node = self._matcher(source), self._set.test(test)
+        rules = self._set.rules_selecting(test)
+        return any(key_of(rule) == key and matcher.applies(rule, node) for rule in rules)
 
     def _check_passes(
         self, key: RuleKey, test: str, rules: list[Rule], history: list[_Seen]
