@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, RuleKey, key_of
+from skipctl.features.prune.other_results import Victims
 from skipctl.features.prune.rule_doubts import RuleDoubts
 from skipctl.features.prune.same_machine import difference, is_same_setup
 from skipctl.features.prune.set_aside import Doubt, verify_command
@@ -57,6 +58,9 @@ class Weighing:
         self._continues = cache(_continues)
         self._difference = cache(self._find_difference)
         self._is_same_setup = cache(lambda a, b: is_same_setup(a.evidence, b.evidence))
+        self._is_same_machine = cache(
+            lambda newer, older: not difference(newer.evidence, older.evidence, machine.packages)
+        )
 
     def parts(
         self,
@@ -70,6 +74,8 @@ class Weighing:
             for source in sources
         }
         in_ci = [source for source in sources if source.ci]
+        files = [source for source in sources if not source.ci]
+        victims = Victims(self._set, files, self._is_same_machine)
         for source in in_ci:
             self._explain_streaks(source, keys)
         for key in keys:
@@ -87,6 +93,7 @@ class Weighing:
                 if key in source.coverage:
                     part.coverage[key] = self._coverage(source, key, counts=counts)
             for test, history in by_test.items():
+                self._check_victims(key, test, history, victims)
                 streaks = {s: s.streaks[key, test] for s in in_ci if (key, test) in s.streaks}
                 if streaks:
                     standing = self._standing_with_ci(key, test, history, streaks)
@@ -98,6 +105,24 @@ class Weighing:
 
     def _matcher(self, source: EvidenceFile) -> Matcher:
         return self._doubts.matcher(source.machine)
+
+    def _check_victims(
+        self, key: RuleKey, test: str, history: list[_Seen], victims: Victims
+    ) -> None:
+        """A pass becomes a failure once a test that is known to fail after it will run again."""
+        for entry in history:
+            if entry.source.ci or not entry.passed:
+                continue
+            victim = victims.unprotected(entry.source, test)
+            if victim and self._hiding(key, test):
+                reason = (
+                    f"{victim} fails after it, and was hidden in that run's rehearsal but no "
+                    "longer needs to be, so the two must be verified together"
+                )
+                whole = entry.source.evidence.model_copy(update={"shard": None})
+                command = verify_command(entry.source.name, whole)
+                self._drop(entry, Doubt("failure-stands", reason, command))
+                entry.result = entry.as_obstacle().result
 
     def _explain_streaks(self, source: EvidenceFile, keys: Collection[RuleKey]) -> None:
         for (key, test), streak in source.streaks.items():
