@@ -80,3 +80,15 @@ def test_a_later_run_does_not_clear_a_polluter_if_its_commit_hid_the_victim(pair
 
     later = run(pair.polluter, {POLLUTER: "fixed"}, commit="a" * 40)
     assert removed(pair.polluter, pair.run, later, history=VictimFreedSince()) == set()
+
+
+def test_a_flaky_rule_waits_for_a_machine_that_ran_its_test_only_for_another_issue():
+    db = issues(flake={"tests": TEST, "intermittent": True}, other={"tests": TEST})
+    first = run(db, {TEST: "fixed"})
+    brief = run(issues(other={"tests": TEST}), {TEST: "fixed"}, "2.9.0", days_old=1)
+    result = proposal(db, first, brief)
+    assert [issue.id for issue in result.removed] == ["other"]
+    assert [entry.command for entry in result.set_aside] == [
+        "skipctl verify flake --repeat 59 -o 1-repeats.json"
+    ]
+    assert removed(db, first, brief, run(db, {TEST: "fixed"}, "2.9.0")) == {"flake", "other"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, RuleKey, key_of
-from skipctl.features.prune.other_results import Victims
+from skipctl.features.prune.other_results import Victims, results_of
 from skipctl.features.prune.rule_doubts import RuleDoubts
 from skipctl.features.prune.same_machine import difference, is_same_setup
 from skipctl.features.prune.set_aside import Doubt, verify_command
@@ -61,6 +61,7 @@ class Weighing:
         self._is_same_machine = cache(
             lambda newer, older: not difference(newer.evidence, older.evidence, machine.packages)
         )
+        self._verified: list[EvidenceFile] = []
 
     def parts(
         self,
@@ -75,6 +76,7 @@ class Weighing:
         }
         in_ci = [source for source in sources if source.ci]
         files = [source for source in sources if not source.ci]
+        self._verified = [source for source in files if source.is_proof and source in sure]
         victims = Victims(self._set, files, self._is_same_machine)
         for source in in_ci:
             self._explain_streaks(source, keys)
@@ -240,6 +242,8 @@ class Weighing:
         if not failures:
             if not rules:  # it is not hidden here, so nothing depends on the number
                 return proof
+            if is_flaky_rule and self._lacks_a_machine(key, test, proof, history):
+                return []
             return self._with_enough_passes(proof, history, repeats, is_flaky_rule=is_flaky_rule)
         for entry in proof:
             if entry.passed and rules:
@@ -254,6 +258,30 @@ class Weighing:
         matcher, node = self._matcher(source), self._set.test(test)
         rules = self._set.rules_selecting(test)
         return any(key_of(rule) == key and matcher.applies(rule, node) for rule in rules)
+
+    def _lacks_a_machine(
+        self, key: RuleKey, test: str, proof: list[_Seen], history: list[_Seen]
+    ) -> bool:
+        """Whether a machine gave a flaky test only the few runs that another issue asks for."""
+        needed = self._flaky_repeat or passes_needed()
+        for source in self._verified:
+            passes = [r.passes for r in results_of(source, test) if r.verdict == "fixed"]
+            if not passes or max(passes) >= needed or not self._is_at_stake(source, key, test):
+                continue
+            if any(self._is_same_machine(entry.source, source) for entry in history):
+                continue
+            if self._doubts.about_commit(source, key, test):
+                continue
+            reason = (
+                f"its rule is flaky, so it needs {needed} passes in a row on the machine of "
+                f"{source.name} too, which has {max(passes)} for another issue"
+            )
+            output = f"{source.name.removesuffix('.json')}-repeats.json"
+            command = verify_command(output, source.evidence, key[0], "--repeat", str(needed))
+            for entry in proof:
+                self._drop(entry, Doubt("too-few-passes", reason, command))
+            return True
+        return False
 
     def _check_passes(
         self, key: RuleKey, test: str, rules: list[Rule], history: list[_Seen]
