@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from skipctl.features.prune import pull_request
 from skipctl.features.prune.code_history import CodeHistory
 from tests.support.fleet import evidence, proposal
 from tests.support.memory import database, machine
@@ -92,3 +93,10 @@ def test_a_flaky_rule_waits_for_a_machine_that_ran_its_test_only_for_another_iss
         "skipctl verify flake --repeat 59 -o 1-repeats.json"
     ]
     assert removed(db, first, brief, run(db, {TEST: "fixed"}, "2.9.0")) == {"flake", "other"}
+
+
+def test_a_skip_that_becomes_an_xfail_is_said_not_to_be_rehearsed():
+    db = issues(a={"tests": TEST})
+    result = proposal(db, run(db, {TEST: "still-failing"}), skip_to_xfail=True)
+    assert "this edit is not rehearsed" in result.edits[0].description
+    assert "this edit is not rehearsed" in pull_request.body(result)

@@ -122,4 +122,6 @@ def _change_action(
             editor.add_exception(rule, machines, single)
     scope = f"{count(len(names), 'test')} on {describe(machines)}"
     description = f"{rule.action} to {action} for {scope}"
+    if rule.action == "skip":
+        description += "; this edit is not rehearsed, so run CI to see that no other test breaks"
     yield record(f"{rule.action}-to-{action}", description, names, targets)
