@@ -8,7 +8,13 @@ from tests.simulator import excuses
 from tests.simulator.driver import BY_CI, DELAYED, MISSED, RED, simulate
 
 _FIGURES = ("histories", "runs of verify", "edits", BY_CI, "tests freed", RED, MISSED)
-_APART = (excuses.REGRESSED, excuses.LUCKY, excuses.UNSUSPECTED, excuses.UNREPORTED)
+_APART = (
+    excuses.REGRESSED,
+    excuses.LUCKY,
+    excuses.UNSUSPECTED,
+    excuses.LOOKED_FIXED,
+    excuses.UNREPORTED,
+)
 _LIMITS = (excuses.APART, excuses.UNREHEARSED, excuses.MISREAD, excuses.LOOKED_STEADY, DELAYED)
 
 

@@ -180,7 +180,17 @@ class History:
         failed = {r.test for r in evidence.results if any(run.is_failure for run in r.runs)}
         is_complete = not evidence.stopped
         others = hidden.keys() - asked
-        trial = Trial(host, self.day, commit.day, asked, others, launcher.runs, failed, is_complete)
+        trial = Trial(
+            host,
+            self.day,
+            commit.day,
+            asked,
+            others,
+            launcher.runs,
+            failed,
+            is_complete,
+            commit.sha,
+        )
         self._figures.counts["runs of verify"] += 1
         self._say(f"day {self.day}: {host} verifies day {commit.day} {issues} {evidence.stopped}")
         for result in evidence.results:

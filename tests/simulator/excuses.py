@@ -7,6 +7,7 @@ from tests.simulator.world import Host
 REGRESSED = "regressed after the evidence"
 LUCKY = "flaky, and passed 59 times by chance"
 UNSUSPECTED = "flaky, but never seen or said to be"
+LOOKED_FIXED = "flaky, but failed every run at one commit and passed every run at a later one"
 UNREPORTED = "on an undeclared machine that sent no evidence"
 MISREAD = "flaky, but its failure was put down to another test or to a hang before it"
 UNREHEARSED = "--skip-to-xfail, which has no rehearsal, exposed pollution"
@@ -31,6 +32,8 @@ class Trial:
     reported: set[str]
     """The tests of which its evidence has a failure."""
     is_complete: bool
+    commit: str
+    """On the main line, a later commit sorts after an earlier one."""
 
 
 def excuse(fault, host, test, decision, trials, filed_on):
@@ -60,10 +63,19 @@ def excuse(fault, host, test, decision, trials, filed_on):
     failed_at = [place for place, run in enumerate(runs, 1) if run is fault]
     if len(runs) - max(failed_at, default=0) >= PASSES_FOR_A_FLAKY_TEST:
         return LUCKY
-    is_reported = any(test in trial.reported for trial in with_fault)
-    if is_reported or any(rule.is_flaky_or_intermittent for rule in decision.rules):
+    if any(rule.is_flaky_or_intermittent for rule in decision.rules):
         return None
+    if any(test in trial.reported for trial in with_fault):
+        return LOOKED_FIXED if _looks_like_a_fix(test, with_fault) else None
     return MISREAD if failed_at else UNSUSPECTED
+
+
+def _looks_like_a_fix(test, trials):
+    """Whether each commit that it failed at is older than each that it passed at."""
+    runs = [(trial.commit, run) for trial in trials for run in trial.runs.get(test, ())]
+    failed = [commit for commit, fault in runs if fault]
+    passed = [commit for commit, fault in runs if not fault]
+    return bool(failed and passed) and max(failed) < min(passed)
 
 
 def excuse_by_ci(fault, decision, nights):
