@@ -1,23 +1,15 @@
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from skipctl.cli import handler, options, running_options
-from skipctl.cli.output import inform, print_json, say, say_some, warn
+from skipctl.cli.audit_output import NOT_LOOKED_FOR, print_list, print_verdicts
+from skipctl.cli.output import inform, print_json, warn
 from skipctl.cli.progress import VerifyProgress
 from skipctl.features.audit.finding import Search, find_skips
 from skipctl.features.audit.proving import Trial, described
 from skipctl.features.verify.run import Request, Verification
-from skipctl.results.evidence import SkipResult
-from skipctl.support.text import count, shorten
-
-_SKIPS_SHOWN = 50
-_NOT_LOOKED_FOR = (
-    "pytest.skip(), pytest.xfail(), skipTest() and the like in a test's body, which show only when "
-    "it runs; give --run"
-)
 
 
 @click.command("audit", cls=options.PassesArgumentsOn)
@@ -73,7 +65,7 @@ def command(
     warn(findings.problems)
     extra = {
         "problems": findings.problems,
-        "not_looked_for": [] if search.run else [_NOT_LOOKED_FOR],
+        "not_looked_for": [] if search.run else [NOT_LOOKED_FOR],
     }
     if not verify:
         skips = described(database, findings)
@@ -81,7 +73,7 @@ def command(
             unset = {"verdict", "stale", "note", "results"}
             print_json({"skips": [skip.model_dump(exclude=unset) for skip in skips], **extra})
         else:
-            _print_list(skips, has_run=search.run)
+            print_list(skips, has_run=search.run)
         return 0
     trial = Trial(findings, unsafe=unsafe)
     with trial.tests() as tests, VerifyProgress() as progress:
@@ -92,45 +84,8 @@ def command(
     if output_format == "json":
         print_json({**evidence.to_json(), **extra})
     else:
-        _print_verdicts(evidence.skips, output)
+        print_verdicts(evidence.skips, output)
     if evidence.stopped:
         inform(f"Stopped early: {evidence.stopped}")
         return handler.INTERRUPTED if verification.stop.is_interrupted else handler.FINDINGS
     return 0
-
-
-def _line(skip: SkipResult, detail: str) -> str:
-    said = shorten(" ".join((skip.reason or skip.comment).split()), 100) or "no reason given"
-    tests = count(len(skip.tests), "test")
-    return f"{skip.file}:{skip.line}: {skip.action}, {tests}, {detail}: {said}"
-
-
-def _print_list(skips: Sequence[SkipResult], *, has_run: bool) -> None:
-    say_some([_line(skip, skip.purpose) for skip in skips], 10 * _SKIPS_SHOWN, "")
-    tests = {test for skip in skips for test in skip.tests}
-    say(f"{count(len(skips), 'skip or xfail', 'skips and xfails')} on {count(len(tests), 'test')}")
-    if not has_run:
-        say(f"Not looked for: {_NOT_LOOKED_FOR}")
-    if skips:
-        say("To find the stale ones: skipctl audit --verify")
-
-
-def _print_verdicts(skips: Sequence[SkipResult], output: Path | None) -> None:
-    passing = [skip for skip in skips if skip.verdict == "fixed" and not skip.stale]
-    sections = {
-        "Stale": [skip for skip in skips if skip.stale],
-        "Passes, but the code gives no reason: decide by hand": [
-            skip for skip in passing if skip.purpose == "unknown"
-        ],
-        "Passes, but is there for another reason": [s for s in passing if s.purpose != "unknown"],
-        "Still needed": [skip for skip in skips if skip.verdict not in ("fixed", "not-run")],
-        "Not tried": [skip for skip in skips if skip.verdict == "not-run"],
-    }
-    for heading, own in sections.items():
-        if own:
-            say(f"{heading}:", bold=True)
-            details = [s.purpose if s.verdict == "fixed" else s.note or s.verdict for s in own]
-            say_some(list(map(_line, own, map(str, details))), _SKIPS_SHOWN)
-    say(f"{len(sections['Stale']):,} of {count(len(skips), 'skip')} stale on this machine")
-    if sections["Stale"]:
-        say(f"For the edits: skipctl prune {output or 'EVIDENCE (write it with -o)'}")

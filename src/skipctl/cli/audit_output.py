@@ -1,0 +1,51 @@
+"""What `audit` prints."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from skipctl.cli.output import say, say_some
+from skipctl.results.evidence import SkipResult
+from skipctl.support.text import count, shorten
+
+_SKIPS_SHOWN = 50
+NOT_LOOKED_FOR = (
+    "pytest.skip(), pytest.xfail(), skipTest() and the like in a test's body, which show only when "
+    "it runs; give --run"
+)
+
+
+def _line(skip: SkipResult, detail: str) -> str:
+    said = shorten(" ".join((skip.reason or skip.comment).split()), 100) or "no reason given"
+    tests = count(len(skip.tests), "test")
+    return f"{skip.file}:{skip.line}: {skip.action}, {tests}, {detail}: {said}"
+
+
+def print_list(skips: Sequence[SkipResult], *, has_run: bool) -> None:
+    say_some([_line(skip, skip.purpose) for skip in skips], 10 * _SKIPS_SHOWN, "")
+    tests = {test for skip in skips for test in skip.tests}
+    say(f"{count(len(skips), 'skip or xfail', 'skips and xfails')} on {count(len(tests), 'test')}")
+    if not has_run:
+        say(f"Not looked for: {NOT_LOOKED_FOR}")
+    if skips:
+        say("To find the stale ones: skipctl audit --verify")
+
+
+def print_verdicts(skips: Sequence[SkipResult], output: Path | None) -> None:
+    passing = [skip for skip in skips if skip.verdict == "fixed" and not skip.stale]
+    sections = {
+        "Stale": [skip for skip in skips if skip.stale],
+        "Passes, but the code gives no reason: decide by hand": [
+            skip for skip in passing if skip.purpose == "unknown"
+        ],
+        "Passes, but is there for another reason": [s for s in passing if s.purpose != "unknown"],
+        "Still needed": [skip for skip in skips if skip.verdict not in ("fixed", "not-run")],
+        "Not tried": [skip for skip in skips if skip.verdict == "not-run"],
+    }
+    for heading, own in sections.items():
+        if own:
+            say(f"{heading}:", bold=True)
+            details = [s.purpose if s.verdict == "fixed" else s.note or s.verdict for s in own]
+            say_some(list(map(_line, own, map(str, details))), _SKIPS_SHOWN)
+    say(f"{len(sections['Stale']):,} of {count(len(skips), 'skip')} stale on this machine")
+    if sections["Stale"]:
+        say(f"For the edits: skipctl prune {output or 'EVIDENCE (write it with -o)'}")
