@@ -54,7 +54,8 @@ def without_skips(
     if len(refused) == len(skips):
         return content, refused
     if path.name != "__init__.py":  # its imports are the package's names
-        plan.remove_unused_imports()
+        is_test_file = path.name.startswith("test") or path.stem.endswith("_test")
+        plan.remove_unused_imports(is_shared=not is_test_file)
     edited = syntax.source.without(plan.cuts()).encode(encoding)
     try:
         with warnings.catch_warnings():

@@ -208,8 +208,8 @@ class Plan:
     def _is_gone(self, node: cst.CSTNode) -> bool:
         return any(outer in self._removed for outer in self._syntax.lineage(node))
 
-    def remove_unused_imports(self) -> None:
-        """Remove those at the top level, or in a function that goes on, whose last use is gone."""
+    def remove_unused_imports(self, *, is_shared: bool) -> None:
+        """Remove those whose last use is gone. Other files may import from a shared one."""
         quoted = self._quoted_names()
         for alias in self._syntax.imports:
             name = bound_name(alias)
@@ -224,6 +224,8 @@ class Plan:
             if self._syntax.around(alias, cst.Try, cst.If) or not isinstance(line, _BLOCKS):
                 continue
             if "noqa" in cst.Module([]).code_for_node(line):
+                continue
+            if is_shared and self._is_used_elsewhere(name):
                 continue
             self._mark(alias)
             if self._losses[statement] == len(statement.names):
