@@ -10,7 +10,7 @@ from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.database.outputs import evidence_files
 from skipctl.features.prune import pull_request, waiting
 from skipctl.features.prune.proposal import Proposal
-from skipctl.features.prune.run import Request, prune
+from skipctl.features.prune.run import Request, has_audit, prune
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 
@@ -58,6 +58,8 @@ def command(
 ) -> None:
     """Merge evidence, in files or folders, into the smallest edits that it proves. Prints a diff.
 
+    The evidence of `audit --verify` removes stale skips from the test code.
+
     \b
     Examples:
       skipctl prune pvc.json bmg.json
@@ -73,13 +75,16 @@ def command(
     databases.check_output(request.body, [stored, *evidence_files(request.evidence)])
     if request.apply or request.branch:
         databases.tidy()
-    proposal, body_file = prune(databases.load(), request)
+    # An audit needs no database, and prune then says what to configure.
+    is_audit_only = not databases.exist() and has_audit(request.evidence)
+    database = databases.load_or_start() if is_audit_only else databases.load()
+    proposal, body_file = prune(database, request)
     changes, title = proposal.changes, pull_request.title(proposal)
     if output_format == "json":
         pull = {"title": title, "body": pull_request.body(proposal), "branch": request.branch}
         print_json(
             {
-                "edits": [asdict(edit) for edit in proposal.edits],
+                "edits": [asdict(edit) for edit in (*proposal.edits, *proposal.code_edits)],
                 "removed": [issue.id for issue in proposal.removed],
                 "closable": proposal.closable,
                 "lacking": proposal.lacking,
@@ -112,14 +117,14 @@ def _summarize(proposal: Proposal) -> None:
     lacking = defaultdict(list)
     for entry in proposal.lacking:
         for target in entry["targets"]:
-            lacking[target].append(entry["issue"])
-    for target, issues in lacking.items():
+            lacking[target, "skip" if "file" in entry else "issue"].append(entry["issue"])
+    for (target, noun), issues in lacking.items():
         more = ", ..." if len(issues) > _ISSUES_NAMED else ""
         inform(
-            f"{target} lacks evidence for {count(len(issues), 'issue')}: "
+            f"{target} lacks evidence for {count(len(issues), noun)}: "
             f"{', '.join(issues[:_ISSUES_NAMED])}{more}"
         )
-    for edit in proposal.edits:
+    for edit in (*proposal.edits, *proposal.code_edits):
         proof = f"by evidence from {'; '.join(edit.targets)}"
         if edit.proofs:
             proof += f", {pull_request.rehearsal(edit)}"

@@ -22,6 +22,16 @@ class Edit:
     """For each machine: its facts, and how many runs passed."""
 
 
+@dataclass
+class CodeEdit(Edit):
+    """A skip that leaves the test code. Its `issue` is FILE:LINE."""
+
+    file: str
+    line: int
+    reason: str
+    links: list[str]
+
+
 def record(
     kind: str, description: str, tests: Iterable[str], targets: Sequence[TargetEvidence]
 ) -> Edit:
@@ -31,12 +41,12 @@ def record(
     for target, name in itertools.product(targets, names):
         for seen in target.results.get(name, ()):
             passes[seen.source][name] = seen.result
-    proofs = [_proof(source, by_test.values()) for source, by_test in passes.items()]
+    proofs = [proof_of(source, by_test.values()) for source, by_test in passes.items()]
     issue = targets[0].rule.issue.id
     return Edit(issue, kind, description, names, [target.name for target in targets], proofs)
 
 
-def _proof(source: EvidenceFile, results: Collection[Result]) -> dict[str, Any]:
+def proof_of(source: EvidenceFile, results: Collection[Result]) -> dict[str, Any]:
     streaks = (source.streaks.get(((r.issue, r.rule_hash), r.test)) for r in results)
     runs = [streak.newest for streak in streaks if streak and streak.newest]
     newest = max(runs, key=lambda run: run.time) if runs else source.evidence

@@ -1,6 +1,8 @@
 """Merge evidence files: what is usable, and what each says about each rule."""
 
+import copy
 import datetime
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -79,6 +81,8 @@ class EvidenceSet:
         self.history = history or code_history(database)
         self.sources: list[EvidenceFile] = []
         """The oldest first."""
+        self.audits: list[EvidenceFile] = []
+        """They are kept apart, as they say nothing about the database's rules."""
         self._set_aside: dict[object, SetAside] = {}
         self.has_ci = False
         self.since = oldest_usable(max_age_days)
@@ -96,6 +100,9 @@ class EvidenceSet:
             if doubt := self.doubt(source):
                 self.put_aside(source, doubt)
                 source.is_proof = False
+            if entry.audit:
+                self.audits.append(source)
+                continue
             self.sources.append(source)
             for test, data in entry.arguments.items():
                 arguments = Arguments.from_json(data.model_dump())
@@ -103,6 +110,12 @@ class EvidenceSet:
         current = set(map(key_of, database.ruleset.rules))
         for source in self.sources:
             self._sort_by_rule(source, current)
+
+    def of_audits(self) -> "EvidenceSet":
+        """Return a set whose sources are the audits, and which sets aside into the same list."""
+        audits = copy.copy(self)
+        audits.sources = self.audits
+        return audits
 
     def add_ci(self, sources: Iterable[EvidenceFile]) -> None:
         self.has_ci = True
@@ -123,6 +136,8 @@ class EvidenceSet:
             command = doubt.command or verify_command(source.name, source.evidence)
             if source.ci and doubt.cause != "history-unknown":
                 command = _SETTLE_IN_CI
+            elif source.evidence.audit and doubt.cause != "history-unknown":
+                command = shlex.join(["skipctl", "audit", "--verify", *shlex.split(command)[2:]])
             self._set_aside[key] = SetAside(source.name, doubt.cause, doubt.reason, command, issue)
         if test:
             self._set_aside[key].tests.append(test)

@@ -10,7 +10,7 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import IssueEditor
 from skipctl.features.prune import targets as fleet
-from skipctl.features.prune.edits import Edit
+from skipctl.features.prune.edits import CodeEdit, Edit
 from skipctl.features.prune.evidence_set import EvidenceSet, key_of
 from skipctl.features.prune.issue_evidence import IssueEvidence
 from skipctl.features.prune.narrowing import Narrowing
@@ -39,6 +39,7 @@ class Options:
 class Proposal:
     changes: Changes
     edits: list[Edit] = field(default_factory=list)
+    code_edits: list[CodeEdit] = field(default_factory=list)
     removed: list[Issue] = field(default_factory=list)
     lacking: list[dict[str, Any]] = field(default_factory=list)
     """For each issue, the targets whose evidence does not cover all of it."""

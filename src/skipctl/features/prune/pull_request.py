@@ -23,6 +23,8 @@ def title(proposal: Proposal) -> str:
     edited = len({edit.issue for edit in proposal.edits}) - len(proposal.removed)
     numbers = {"retire": len(proposal.removed), "narrow": edited}
     parts = [f"{verb} {count(number, 'known issue')}" for verb, number in numbers.items() if number]
+    if proposal.code_edits:
+        parts.append(f"remove {count(len(proposal.code_edits), 'skip')} from test code")
     return " and ".join(parts).capitalize()
 
 
@@ -37,6 +39,8 @@ def rehearsal(edit: Edit) -> str:
 
 def _opening(proposal: Proposal) -> str:
     origins = {proof["from"] for edit in proposal.edits for proof in edit.proofs}
+    if not proposal.edits and proposal.code_edits:
+        return "`skipctl audit` ran these tests with their skips off."
     if "ci" not in origins:
         return "`skipctl verify` ran these tests with the rules off."
     if "verify" not in origins:
@@ -67,6 +71,13 @@ def body(proposal: Proposal) -> str:
         if issue.id in lacking:
             targets = markdown("; ".join(lacking[issue.id]))
             lines += ["", f"Evidence is still lacking from: {targets}."]
+    for removal in proposal.code_edits:
+        lines += ["", f"## {markdown_code(removal.issue)}"]
+        if removal.reason:
+            lines += ["", f"Its reason was: {markdown(' '.join(removal.reason.split()))}"]
+        if removal.links:
+            lines += ["", f"It refers to {', '.join(map(_autolink, removal.links))}."]
+        lines += ["", *_edit_lines(removal)]
     text = "\n".join(lines) + "\n"
     if len(text) > _BODY_CHARACTERS:
         text = text[:_BODY_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the diff.\n"

@@ -8,9 +8,11 @@ from skipctl.database.loading import Database
 from skipctl.edit.branch import commit_on_branch
 from skipctl.features.prune import pull_request
 from skipctl.features.prune.ci_evidence import CiEvidence, recorded_evidence
+from skipctl.features.prune.code_edits import add_code_edits
 from skipctl.features.prune.evidence_set import EvidenceSet, oldest_usable, read_all
 from skipctl.features.prune.proposal import Options, Proposal, propose
 from skipctl.history.address import Address
+from skipctl.support.errors import SkipctlError
 from skipctl.support.memory import collector_paused
 from skipctl.support.writing import check_writable, write_atomically
 
@@ -24,6 +26,13 @@ class Request(Options):
     apply: bool
     branch: str | None
     body: Path | None
+
+
+def has_audit(paths: Sequence[Path]) -> bool:
+    try:
+        return any(evidence.audit for evidence in read_all(paths).values())
+    except SkipctlError:
+        return False
 
 
 def gather(
@@ -57,12 +66,19 @@ def prune(database: Database, request: Request) -> tuple[Proposal, Path | None]:
         database, request.evidence, request.history, days, trust_stated=request.trust_stated
     )
     proposal = propose(database, evidence_set, request)
+    if evidence_set.audits:
+        known = len(proposal.set_aside)
+        add_code_edits(proposal, evidence_set.of_audits())
+        proposal.set_aside = evidence_set.set_aside
+        proposal.notes[known:known] = [f"set aside: {s}" for s in proposal.set_aside[known:]]
     if proposal.changes:
         title, text = pull_request.title(proposal), pull_request.body(proposal)
         if request.branch:
             git_folder = commit_on_branch(proposal.changes, request.branch, f"{title}\n\n{text}")
             body = body or git_folder / "skipctl-pull-request.md"
         if body:
+            if str(body.resolve()) in proposal.changes.contents:
+                raise SkipctlError("prune edits this file; give --body another one", body)
             write_atomically(body, text)
         if request.apply:
             proposal.changes.apply()

@@ -23,6 +23,7 @@ Cause = Literal[
     "failure-stands",
     "too-few-passes",
     "other-options",
+    "unseen-tests",
 ]
 
 
