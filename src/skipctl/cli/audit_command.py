@@ -4,9 +4,17 @@ from typing import Any
 import click
 
 from skipctl.cli import handler, options, running_options
-from skipctl.cli.audit_output import NOT_LOOKED_FOR, print_list, print_verdicts
+from skipctl.cli.audit_output import (
+    NOT_LOOKED_FOR,
+    adoption_json,
+    print_adoption,
+    print_list,
+    print_verdicts,
+    skip_json,
+)
 from skipctl.cli.output import inform, print_json, warn
 from skipctl.cli.progress import VerifyProgress
+from skipctl.features.audit.adopting import plan_adoption
 from skipctl.features.audit.finding import Search, find_skips
 from skipctl.features.audit.proving import Trial, described
 from skipctl.features.verify.run import Request, Verification
@@ -24,6 +32,8 @@ from skipctl.features.verify.run import Request, Verification
 )
 @click.option("--unsafe", is_flag=True, help="Also run tests that are said to crash or hang.")
 @click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test.")
+@click.option("--adopt", is_flag=True, help="Move the skips into the database, and print the diff.")
+@click.option("--dry-run", is_flag=True, help="With --adopt: write nothing.")
 @running_options.timeout
 @running_options.jobs
 @running_options.devices
@@ -40,23 +50,31 @@ def command(
     output: Path | None,
     run: bool | None,
     unsafe: bool,
+    adopt: bool,
+    dry_run: bool,
     output_format: str,
     **fields: Any,
 ) -> int:
     """List the skips and xfails that are written in test code and apply on this machine.
 
-    It needs no database, and edits nothing. With --verify it switches each skip off, proves its
-    tests as `verify` does, and calls it stale only if they all pass and it was there for a bug.
+    It needs no database. With --verify it switches each skip off, proves its tests as `verify`
+    does, and calls it stale only if they all pass and it was there for a bug. Only --adopt edits
+    files: it moves into the database each skip that a rule can say exactly.
 
     \b
     Examples:
       skipctl audit tests/
+      skipctl audit --adopt --dry-run
       skipctl audit --verify -o audit.json -- -m "not slow"
     """
     if not verify and (output or unsafe):
         raise click.UsageError("-o and --unsafe need --verify")
+    if adopt and verify:
+        raise click.UsageError("give --verify and prune the stale skips first, then --adopt")
+    if dry_run and not adopt:
+        raise click.UsageError("--dry-run needs --adopt")
     databases.check_output(output)
-    request, database = Request(**fields), databases.load_or_start()
+    request, database = Request(**fields), databases.load_or_start(to_write=adopt and not dry_run)
     matcher = database.catalog.matcher(request.choice.resolve(database.catalog))
     search = Search(
         paths, request.pytest_arguments, verify if run is None else run, request.timeout
@@ -67,11 +85,19 @@ def command(
         "problems": findings.problems,
         "not_looked_for": [] if search.run else [NOT_LOOKED_FOR],
     }
+    if adopt:
+        adoption = plan_adoption(database, findings, request.choice, inform)
+        if adoption.changes and not dry_run:
+            adoption.changes.apply()
+        if output_format == "json":
+            print_json({**adoption_json(adoption), **extra})
+        else:
+            print_adoption(adoption, dry_run=dry_run)
+        return 0
     if not verify:
         skips = described(database, findings)
         if output_format == "json":
-            unset = {"verdict", "stale", "note", "results"}
-            print_json({"skips": [skip.model_dump(exclude=unset) for skip in skips], **extra})
+            print_json({"skips": list(map(skip_json, skips)), **extra})
         else:
             print_list(skips, has_run=search.run)
         return 0

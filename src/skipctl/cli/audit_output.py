@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from skipctl.cli.output import say, say_some
+from skipctl.cli.output import inform, print_diff, say, say_some
+from skipctl.features.audit.adopting import Adoption
 from skipctl.results.evidence import SkipResult
+from skipctl.support.errors import display_path
 from skipctl.support.text import count, shorten
 
 _SKIPS_SHOWN = 50
@@ -49,3 +52,33 @@ def print_verdicts(skips: Sequence[SkipResult], output: Path | None) -> None:
     say(f"{len(sections['Stale']):,} of {count(len(skips), 'skip')} stale on this machine")
     if sections["Stale"]:
         say(f"For the edits: skipctl prune {output or 'EVIDENCE (write it with -o)'}")
+
+
+def skip_json(skip: SkipResult) -> dict[str, Any]:
+    """For a skip that was not verified."""
+    return skip.model_dump(exclude={"verdict", "stale", "note", "results"})
+
+
+def adoption_json(adoption: Adoption) -> dict[str, Any]:
+    return {
+        "adopted": [{**skip_json(skip), "issue": issue} for skip, issue in adoption.adopted],
+        "left": [{**skip_json(skip), "why": why} for skip, why in adoption.left],
+        "diff": adoption.changes.diff(),
+    }
+
+
+def print_adoption(adoption: Adoption, *, dry_run: bool) -> None:
+    """Only the diff goes to standard output, for `git apply`."""
+    print_diff(adoption.changes.diff())
+    for skip, why in adoption.left[:_SKIPS_SHOWN]:
+        inform(f"{skip.file}:{skip.line}: left in the code: {why}")
+    if len(adoption.left) > _SKIPS_SHOWN:
+        inform(f"... and {len(adoption.left) - _SKIPS_SHOWN:,} more (--format json has all)")
+    issues = count(len({issue for _, issue in adoption.adopted}), "known issue")
+    moved = f"{'Would move' if dry_run else 'Moved'} {count(len(adoption.adopted), 'skip')}"
+    inform(f"{moved} into {issues}; {len(adoption.left):,} left in the code")
+    for path in adoption.configured:
+        inform(
+            f"With skipctl_db in {display_path(path)}, plain pytest applies the whole database; "
+            "install skipctl wherever the tests run"
+        )
