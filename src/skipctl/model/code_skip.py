@@ -7,8 +7,12 @@ VARIABLE = "SKIPCTL_AUDIT"
 
 # Forms that show only while a test runs.
 CALLS = ("pytest.skip", "pytest.xfail", "skipTest")
-# Forms that cannot be switched off without editing the code.
-FIXED_FORMS = ("raise SkipTest", "importorskip", "module skip")
+# PyTorch's tables: an entry of `op_db` or `module_db`, and a row of `skipOps`.
+ENTRY, ROW = "DecorateInfo", "skipOps"
+# PyTorch's `onlyCUDA` with all its kin, and `slowTest`.
+ONLY_ON, SLOW_TEST = "onlyOn", "slowTest"
+# Forms that are never switched off: that takes an edit, or could prove nothing.
+FIXED_FORMS = ("raise SkipTest", "importorskip", "module skip", ONLY_ON, SLOW_TEST)
 
 
 class CodeSkip(NamedTuple):

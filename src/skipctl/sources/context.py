@@ -4,18 +4,20 @@ import ast
 import contextlib
 import hashlib
 import io
+import itertools
 import tokenize
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from skipctl.model.code_skip import CALLS, CodeSkip
+from skipctl.model.code_skip import CALLS, ENTRY, ONLY_ON, ROW, CodeSkip
 from skipctl.support.errors import SkipctlError
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BRANCHES = (ast.If, ast.IfExp, ast.ExceptHandler, ast.While, ast.match_case)
 _TABLES = (ast.List, ast.Tuple, ast.Set)
 # What the code may call each form. It can have imported it under any other name, too.
-_NAMES = {"DecorateInfo": ("DecorateInfo",), "skipOps": ("skip", "xfail")}
+_NAMES = {ENTRY: ("DecorateInfo",), ROW: ("skip", "xfail")}
+_EVERY_LINE = 0
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,11 @@ class SourceFile:
             raise SkipctlError(f"cannot read it as Python: {error}", path, line) from None
         self._lines = self._text.split("\n")
         self._tree = tree
+        self._children: dict[ast.AST, dict[int, list[ast.AST]]] = {}
+        self._headings: dict[ast.AST, dict[ast.AST, int]] = {}
 
     def context(self, skip: CodeSkip) -> Context:
-        chain = self.chain(skip)
+        chain, is_certain = self._find(skip)
         if not chain:
             return Context(skip.line, "")
         node = chain[-1]
@@ -57,35 +61,69 @@ class SourceFile:
             conditions += [k.value for k in node.keywords if k.arg in ("condition", "active_if")]
             if skip.form not in _NAMES:
                 conditions += node.args[:1]
-        names = [outer.name for outer in chain if isinstance(outer, _SCOPES)]
-        # A table's rows can be alike, and differ only by the operator that they belong to.
-        owners = [ast.unparse(a) for o in chain[:-1] if isinstance(o, ast.Call) for a in o.args[:1]]
-        text = "\n".join([*names, *owners, ast.unparse(node)])
-        fingerprint = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+            elif node.args:
+                conditions += _inner_conditions(node.args[0])
+        fingerprint = _fingerprint(chain) if is_certain else ""
         comment = self._comment(chain, branches)
         return Context(node.lineno, fingerprint, comment, tuple(conditions), bool(branches))
 
     def chain(self, skip: CodeSkip) -> list[ast.AST]:
         """Return the nodes from the module down to the skip's own expression, if it is found."""
-        found: list[list[ast.AST]] = []
+        chain, is_certain = self._find(skip)
+        return chain if is_certain else []
 
-        def visit(chain: list[ast.AST]) -> None:
-            for child in ast.iter_child_nodes(chain[-1]):
-                decorators = getattr(child, "decorator_list", ())
-                start = min((d.lineno for d in decorators), default=getattr(child, "lineno", 0))
-                if start <= skip.line <= getattr(child, "end_lineno", skip.line):
-                    if isinstance(child, (ast.Call, ast.Attribute, ast.Name)):
-                        found.append([*chain, child])
-                    visit([*chain, child])
-                    # Python 3.10 applies a decorator on the line of the `def`.
-                    if decorators and getattr(child, "lineno", 0) == skip.line:
-                        found.extend([*chain, child, decorator] for decorator in decorators)
-
-        visit([self._tree])
-        names = _NAMES.get(skip.form) or (skip.form.replace(" ", ".").rpartition(".")[2],)
-        named = [chain for chain in found if _name(chain[-1]) in names]
+    def _find(self, skip: CodeSkip) -> tuple[list[ast.AST], bool]:
+        """Return the likeliest chain, and whether it is sure to end in this skip alone."""
+        found = list(self._expressions([self._tree], skip.line))
+        named = [chain for chain in found if _is_named(chain[-1], skip.form)]
         calls = [c for c in found if isinstance(c[-1], ast.Call) and c[-1].lineno == skip.line]
-        return next(iter(named or calls or found), [])
+        if skip.form in _NAMES:
+            rows = [chain for chain in calls if _is_named(chain[-1], skip.form)]
+            # Rows that share a line are switched off together, so nothing tells them apart.
+            if rows:
+                return rows[0], len(rows) == 1
+            return next(iter(calls or found), []), skip.form == ENTRY and len(calls) == 1
+        if not named and calls and _name(calls[0][-1]).endswith("Info"):
+            # A plain name among an operator's decorators is known by the line of the operator.
+            inner = (c for c in _descendants(calls[0]) if _is_named(c[-1], skip.form))
+            return min(inner, key=len, default=[]), True
+        return next(iter(named or calls or found), []), True
+
+    def _expressions(self, chain: list[ast.AST], line: int) -> Iterator[list[ast.AST]]:
+        children = self._children_by_line(chain[-1])
+        for child in (*children.get(_EVERY_LINE, ()), *children.get(line, ())):
+            if isinstance(child, (ast.Call, ast.Attribute, ast.Name)):
+                yield [*chain, child]
+            yield from self._expressions([*chain, child], line)
+            # Python 3.10 applies a decorator on the line of the `def`.
+            if isinstance(child, _SCOPES) and child.lineno == line:
+                yield from ([*chain, child, decorator] for decorator in child.decorator_list)
+
+    def _children_by_line(self, node: ast.AST) -> dict[int, list[ast.AST]]:
+        """Index a node once: one table can have thousands of rows, and a skip in each."""
+        if node not in self._children:
+            by_line = self._children[node] = {}
+            for child in ast.iter_child_nodes(node):
+                decorators = getattr(child, "decorator_list", ())
+                start = (
+                    decorators[0].lineno if decorators else getattr(child, "lineno", _EVERY_LINE)
+                )
+                for line in range(start, getattr(child, "end_lineno", start) + 1):
+                    by_line.setdefault(line, []).append(child)
+        return self._children[node]
+
+    def _heading(self, table: ast.List | ast.Tuple | ast.Set, row: ast.AST) -> int:
+        """Return the line below the comment that a row stands under: one often heads several."""
+        if table not in self._headings:
+            headings = self._headings[table] = {}
+            line, kind = table.lineno, None
+            for each in table.elts:
+                previous, kind = kind, _kind_of_entry(each)
+                # A comment on an entry is not about the next, if that one does something else.
+                if self._above(each.lineno) or previous not in (None, kind):
+                    line = each.lineno
+                headings[each] = line
+        return self._headings[table][row]
 
     def _comment(self, chain: list[ast.AST], branches: Sequence[ast.AST]) -> str:
         """Return the comments on its lines, and those above it or above its `if`."""
@@ -99,12 +137,13 @@ class SourceFile:
             while self._lines[last].lstrip().startswith("#"):
                 last += 1
         elif isinstance(parent, _TABLES):
-            # One comment often heads several rows.
-            rows = [row.lineno for row in parent.elts if row.lineno <= first]
-            starts += [line for line in rows if self._above(line)][-1:]
+            starts.append(self._heading(parent, node))
         statement = next(outer for outer in reversed(chain) if isinstance(outer, ast.stmt))
-        if not isinstance(statement, _SCOPES) and first - statement.lineno <= 2:
+        is_row = isinstance(parent, _TABLES)
+        if not isinstance(statement, _SCOPES) and not is_row and first - statement.lineno <= 2:
             starts.append(statement.lineno)
+        elif is_row and getattr(parent, "lineno", first) - statement.lineno in (0, 1):
+            starts.append(statement.lineno)  # a comment on a whole table is about each row
         above = [text for line in sorted(set(starts)) for text in self._above(line)]
         beside = _comments_in("\n".join(self._lines[first - 1 : last]))
         return " ".join(text.lstrip("# ") for text in dict.fromkeys([*above, *beside]))
@@ -119,6 +158,49 @@ class SourceFile:
 def _name(node: ast.AST) -> str:
     called = node.func if isinstance(node, ast.Call) else node
     return str(getattr(called, "attr", getattr(called, "id", "")))
+
+
+def _is_named(node: ast.AST, form: str) -> bool:
+    if form == ONLY_ON:
+        return _name(node).startswith("only")
+    return _name(node) in _NAMES.get(form, (form.replace(" ", ".").rpartition(".")[2],))
+
+
+def _descendants(chain: list[ast.AST]) -> Iterator[list[ast.AST]]:
+    for child in ast.iter_child_nodes(chain[-1]):
+        if isinstance(child, ast.expr):
+            yield [*chain, child]
+        yield from _descendants([*chain, child])
+
+
+def _kind_of_entry(row: ast.expr) -> str:
+    if isinstance(row, ast.Call) and _name(row) == ENTRY and row.args:
+        return ast.unparse(row.args[0]).lower()
+    return ""
+
+
+def _inner_conditions(decorator: ast.expr) -> list[ast.expr]:
+    """Return the condition of the `skipIf(...)` that an entry holds."""
+    if isinstance(decorator, ast.Call) and decorator.args:
+        if _name(decorator) == "skipUnless":
+            return [ast.UnaryOp(ast.Not(), decorator.args[0])]
+        if _name(decorator).endswith("If"):
+            return decorator.args[:1]
+    return []
+
+
+def _fingerprint(chain: list[ast.AST]) -> str:
+    """Rows can be alike, and differ only by the table or the operator that they belong to."""
+    owners: list[ast.expr] = []
+    for outer, inner in itertools.pairwise(chain):
+        if isinstance(outer, ast.Assign):
+            owners += outer.targets
+        elif isinstance(outer, ast.Call):
+            owners += [argument for argument in outer.args[:1] if argument is not inner]
+            owners += [k.value for k in outer.keywords if k.arg in ("name", "variant_test_name")]
+    names = [outer.name for outer in chain if isinstance(outer, _SCOPES)]
+    text = "\n".join([*names, *map(ast.unparse, [*owners, chain[-1]])])
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def _comments_in(text: str) -> list[str]:
