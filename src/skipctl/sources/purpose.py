@@ -59,11 +59,18 @@ _ASKS_FOR_SOMETHING = re.compile(
 )
 
 
+# PyTorch's forms that say why by their names, as `skipCPUIfNoLapack` does.
+_BY_FORM = {"slow": re.compile("slowTest"), "requirement": re.compile(r"onlyOn|skip\w*IfNot?[A-Z]")}
+
+
 def purpose_of(skip: CodeSkip, context: Context) -> str:
     said = f"{skip.reason} {context.comment}"
     words = without_links(said)
     if skip.forbids_run:
         return UNSAFE
+    for purpose, pattern in _BY_FORM.items():
+        if pattern.match(skip.form) and not _SAID[UNSAFE].search(words):
+            return purpose
     for purpose, pattern in _SAID.items():
         if pattern.search(words):
             return purpose

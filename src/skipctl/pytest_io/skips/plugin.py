@@ -14,12 +14,13 @@ from skipctl.model.nodeid import path_parts, relative_path
 from skipctl.pytest_io import handover
 from skipctl.pytest_io.items import Identifier
 from skipctl.pytest_io.reports import import_error
-from skipctl.pytest_io.skips import pytest_forms, registry, unittest_forms
+from skipctl.pytest_io.skips import pytest_forms, registry, torch_forms, unittest_forms
 
 Wrapper = Generator[None, Any, None]
 
 pytest_forms.install()
 unittest_forms.install()
+torch_forms.install()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -64,7 +65,8 @@ class Reporter:
         self._write(
             (self._id(item), skip)
             for item in self._collected
-            for skip in (*pytest_forms.skips_of(item), *_decorated_with(item))
+            for find in (pytest_forms.skips_of, _decorated_with, torch_forms.skips_of)
+            for skip in find(item)
         )
         yield
 
@@ -86,7 +88,7 @@ class Reporter:
         if report.skipped:  # else the test has caught it
             error = call.excinfo.value if call.excinfo else None
             found = called or filter(None, [_missing_import(error)])
-            self._write((self._id(item), skip) for skip in found)
+            self._write((self._id(item), torch_forms.as_written(item, skip)) for skip in found)
 
 
 def _missing_import(error: BaseException | None) -> CodeSkip | None:

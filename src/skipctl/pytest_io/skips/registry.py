@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from skipctl.model.code_skip import VARIABLE, CodeSkip
+from skipctl.model.code_skip import FIXED_FORMS, VARIABLE, CodeSkip
 
 ATTRIBUTE = "__skipctl_skips__"
 _MACHINERY = ("_pytest.", "pluggy.", "unittest.", "skipctl.")
@@ -16,6 +16,10 @@ _MACHINERY = ("_pytest.", "pluggy.", "unittest.", "skipctl.")
 seen_in_test: list[CodeSkip] = []
 """The skips that the running test has called."""
 problems: list[str] = []
+helpers: set[str] = set()
+"""The modules whose decorators make a skip on behalf of the line that uses them."""
+origins: list[CodeSkip] = []
+"""The entry of a table whose decorator is being applied."""
 
 
 @cache
@@ -42,6 +46,36 @@ def caller(passes_over: tuple[str, ...]) -> FrameType | None:
 def written_at(frame: FrameType, form: str, action: str, reason: object = "") -> CodeSkip:
     file = os.path.abspath(frame.f_code.co_filename)
     return CodeSkip(file, frame.f_lineno, form, action, str(reason or ""))
+
+
+def beyond_helpers(frame: FrameType | None) -> tuple[FrameType | None, str]:
+    """Return the frame that used a helper's decorator, and that decorator's name."""
+    name = ""
+    while frame and frame.f_globals.get("__name__") in helpers:
+        function = frame.f_code.co_name
+        if function == "<module>":
+            break
+        if function.startswith(("instantiate", "_parametrize")):
+            return None, name  # it was handed the decorator, by a line that is not on the stack
+        if function.startswith(("skip", "xfail", "expectedFailure")):
+            name = function
+        frame = frame.f_back
+        while frame and frame.f_globals.get("__package__") == __package__:
+            frame = frame.f_back
+    return frame, name
+
+
+def placed(skip: CodeSkip) -> CodeSkip:
+    """Move a skip to the table's entry that holds it, if there is one."""
+    if not origins:
+        return skip
+    origin = origins[-1]
+    return skip._replace(
+        file=origin.file,
+        line=origin.line,
+        form=skip.form if skip.form in FIXED_FORMS else origin.form or skip.form,
+        is_conditional=skip.is_conditional or origin.is_conditional,
+    )
 
 
 def attach(target: Any, skip: CodeSkip) -> None:

@@ -22,13 +22,24 @@ def install() -> None:
 
 def switchable(decorator: Callable[[Any], Any], written: CodeSkip) -> Callable[[Any], Any]:
     def decorate(test: Any) -> Any:
-        if registry.is_off(written):
+        placed = registry.placed(written)
+        if registry.is_off(placed):
             return test
         decorated = decorator(test)
-        registry.attach(decorated, written)
+        registry.attach(decorated, placed)
         return decorated
 
     return decorate
+
+
+def _by_its_user(written: CodeSkip, frame: types.FrameType) -> CodeSkip:
+    """`@xfailIfLinux` is written where it is used, not where it calls unittest."""
+    user, name = registry.beyond_helpers(frame)
+    if user is None or user is frame:
+        return written
+    form = name or f"{written.action}If"
+    moved = registry.written_at(user, form, written.action, written.reason)
+    return moved._replace(is_conditional=True)
 
 
 def skip(reason: Any) -> Any:
@@ -40,7 +51,8 @@ def skip(reason: Any) -> Any:
     is_bare = isinstance(reason, types.FunctionType)
     text = "" if is_bare else reason
     written = registry.written_at(frame, f"unittest.{form}", "skip", text)
-    decorate = switchable(_skip(text), written._replace(is_conditional=form != "skip"))
+    written = _by_its_user(written._replace(is_conditional=form != "skip"), frame)
+    decorate = switchable(_skip(text), written)
     return decorate(reason) if is_bare else decorate
 
 
@@ -49,7 +61,7 @@ def expected_failure(test: Any) -> Any:
     if frame is None:
         return _expected_failure(test)
     written = registry.written_at(frame, "unittest.expectedFailure", "xfail")
-    return switchable(_expected_failure, written)(test)
+    return switchable(_expected_failure, _by_its_user(written, frame))(test)
 
 
 def skip_test(self: unittest.TestCase, reason: Any) -> None:
