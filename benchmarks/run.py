@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import audit_costs
 import command_costs
 import history_costs
 import plugin_costs
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "start-up": plugin_costs.start_up,
     "run": command_costs.run,
     "verify": command_costs.verify,
+    "audit": audit_costs.listing,
     "lint": command_costs.lint,
     "check": command_costs.check,
     "record": history_costs.record,
