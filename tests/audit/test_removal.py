@@ -56,10 +56,11 @@ REMOVED = {
         "if a:\n    b()\nelif c:\n    p.xfail() #!pytest.xfail\nd()\n",
         "if a:\n    b()\nd()\n",
     ),
-    "if with else": (
-        "if a:\n    p.xfail() #!pytest.xfail\nelse:\n    b()\n",
-        "if a:\n    pass\nelse:\n    b()\n",
+    "if with elif": (
+        "if a:\n    p.xfail() #!pytest.xfail\nelif c:\n    b()\n",
+        "if a:\n    pass\nelif c:\n    b()\n",
     ),
+    "operator's decorator": ("Op(decorators=[skipX, a]) #!skipX\n", "Op(decorators=[a])\n"),
     "semicolon": ("a(); p.skip(); b() #!pytest.skip\n", "a(); b()\n"),
     "applied": ("def test_a():\n    r.applymarker(m.xfail()) #!xfail\n    assert x\n", TEST),
     "bound": ("broken = m.skip() #!skip\n\n\n@broken\n" + TEST, TEST),
@@ -94,6 +95,9 @@ def test_encoding_and_line_ends_stay(encoding, tmp_path):
         ("def f():\n    p.skip() #!pytest.skip\n", "all that"),
         ("def f():\n    p.skip() #!pytest.skip\n    return\n", "return"),
         ("def f(a):\n    if a.run():\n        p.skip() #!pytest.skip\n    b()\n", "condition"),
+        ("if a:\n    p.skip() #!pytest.skip\nelse:\n    b()\n", "branches"),
+        ("if a:\n    b()\nelse:\n    p.skip() #!pytest.skip\n", "branches"),
+        ("t = [DecorateInfo([skip, tolerance])] #!DecorateInfo\n", "other decorators"),
         ("def f(: #!skip\n", "cannot be edited"),
     ],
 )
@@ -102,3 +106,9 @@ def test_what_is_not_safe_is_refused(source, reason, tmp_path):
     content, edited, (given,) = remove(source, tmp_path / "test_a.py")
     assert edited == content
     assert reason in given
+
+
+def test_an_import_that_another_file_takes_from_a_helper_stays(tmp_path):
+    (tmp_path / "test_b.py").write_text("from common import ON_GPU\n")
+    source = "from a import ON_GPU, skipIf\n@skipIf(ON_GPU) #!unittest.skipIf\n" + TEST
+    assert remove(source, tmp_path / "common.py")[1].decode() == "from a import ON_GPU\n" + TEST

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import libcst as cst
 from libcst import matchers
 
-from skipctl.model.code_skip import CALLS, FIXED_FORMS
+from skipctl.model.code_skip import CALLS, ENTRY, FIXED_FORMS, ROW
 from skipctl.sources.cutting import Cut
 from skipctl.sources.syntax import Syntax, bound_name, last_name
 
-_ROW_NAMES = {"DecorateInfo": ("DecorateInfo",), "skipOps": ("skip", "xfail")}
+_ROW_NAMES = {ENTRY: ("DecorateInfo",), ROW: ("skip", "xfail")}
 _TABLES = (cst.List, cst.Tuple, cst.Set)
 _BLOCKS = (cst.IndentedBlock, cst.SimpleStatementSuite, cst.SimpleStatementLine)
 _MARKING_METHODS = ("add_marker", "applymarker")
@@ -69,6 +69,8 @@ class Plan:
         parent = parents[node]
         if matchers.findall(node, matchers.NamedExpr()):
             raise UnsafeError("it also assigns a variable")
+        if form == ENTRY and _holds_several_decorators(node):
+            raise UnsafeError("the entry holds other decorators too")
         if isinstance(parent, cst.Decorator) or _is_marks(parent):
             self._mark(parent)
         elif isinstance(parent, cst.Element) and isinstance(parents[parent], _TABLES):
@@ -97,7 +99,8 @@ class Plan:
         owner = self._syntax.parents[table]
         is_pytestmark = _target(owner) == "pytestmark"
         is_unpacked = isinstance(owner, cst.Assign) and isinstance(owner.targets[0].target, _TABLES)
-        is_row = form in _ROW_NAMES and not is_unpacked
+        keyword = owner.keyword.value if isinstance(owner, cst.Arg) and owner.keyword else ""
+        is_row = (form in _ROW_NAMES and not is_unpacked) or keyword in ("decorators", "skips")
         if not (is_row or is_pytestmark or _is_marks(owner)):
             raise UnsafeError("it is in a list whose other uses are not known")
         self._mark(element)
@@ -156,9 +159,8 @@ class Plan:
             self._remove_statement(block)
         elif isinstance(owner, cst.FunctionDef):
             raise UnsafeError(f"it is all that `{owner.name.value}` does")
-        elif isinstance(owner, cst.Else):
-            self._mark(owner)
-            self._remove_if_empty(parents[owner])
+        elif isinstance(owner, (cst.Else, cst.Try)) or _ends_in_else(owner):
+            raise UnsafeError("it is one of several branches, and the test may be in another")
         else:
             self._remove_if_empty(owner)
 
@@ -307,6 +309,19 @@ def _separator(item: cst.CSTNode) -> cst.CSTNode | None:
 
 def _names_in(node: cst.CSTNode) -> set[str]:
     return {last_name(name) for name in matchers.findall(node, matchers.Name())}
+
+
+def _ends_in_else(node: cst.CSTNode | None) -> bool:
+    while isinstance(node, cst.If):
+        node = node.orelse
+    return isinstance(node, cst.Else)
+
+
+def _holds_several_decorators(entry: cst.CSTNode) -> bool:
+    for argument in entry.args if isinstance(entry, cst.Call) else ():
+        if not argument.keyword or argument.keyword.value == "decorators":
+            return isinstance(argument.value, _TABLES) and len(argument.value.elements) > 1
+    return False
 
 
 def _is_marks(node: cst.CSTNode) -> bool:
