@@ -124,23 +124,34 @@ def test_nothing_changes_if_a_decision_would(project):
     assert files(project) == before
 
 
-def test_code_outside_the_repository_and_generated_tests_stay(project):
+def test_skips_that_no_rule_can_replace_stay(project):
     base = "import pytest\nclass Base:\n    @pytest.mark.skip\n    def test_f(self): pass\n"
     project.write("../lib/base.py", base)
     project.write("pytest.ini", "[pytest]\npythonpath = ../lib\n")
     project.write(
         "test_a.py",
         """
-        import base, unittest
+        import base, pytest, unittest
         class TestA(base.Base): pass
 
         @unittest.skip("broken")
         def template(): pass
         test_cpu = template
+
+        @unittest.skip("broken")
+        def test_twin(): pass
+
+        @pytest.mark.xfail(reason="https://github.com/example/ops/issues/9")
+        def test_under_a_crash(): pass
         """,
     )
+    project.write("other/__init__.py", "")
+    project.write("other/test_a.py", "def test_twin(): pass")
+    project.issue("old", {"action": "skip", "tests": "test_old"}, links=f"{TICKET}9", kind="crash")
     result = project.json("audit", "--adopt")
-    outside, generated = (skip["why"] for skip in result["left"])
+    outside, generated, twin, crash = (skip["why"] for skip in result["left"])
+    assert "other/test_a.py::test_twin too" in twin
+    assert "allows no xfail" in crash
     assert "outside the repository" in outside
     assert "generated" in generated
     assert (result["diff"], project.read("../lib/base.py")) == ("", base)

@@ -44,7 +44,7 @@ class Placements:
     def of(self, skip: CodeSkip) -> Placement:
         if skip.form not in _FORMS:
             raise InexactError(
-                f"{skip.form} is not a plain mark or decorator, so its tests may differ elsewhere"
+                f"only pytest's marks and unittest's decorators can move, and this is {skip.form}"
             )
         chain = self._source.chain(skip)
         if not chain:
