@@ -298,7 +298,9 @@ op_db = [
     xfail("a"), xfail("b"),
     xfail("c"),
 })
+@skipIfTorchDynamo("wrong result")
 def test(): pass
+mixed = [DecorateInfo([tolerance, unittest.skip("fails")])]
 """
 
 
@@ -318,6 +320,10 @@ def test_a_comment_heads_only_the_entries_that_do_the_same(tmp_path):
     assert list(map(ast.unparse, source.context(at(6)).conditions)) == ["LINUX", "not READY"]
 
 
+def test_a_decorators_reason_is_not_taken_for_a_condition(tmp_path):
+    assert table(tmp_path).context(at(17, "skipIfTorchDynamo")).conditions == ()
+
+
 def test_a_fingerprint_tells_variants_apart_and_outlives_other_rows(tmp_path):
     source = table(tmp_path)
     assert source.context(at(4)).fingerprint != source.context(at(10)).fingerprint
@@ -325,7 +331,9 @@ def test_a_fingerprint_tells_variants_apart_and_outlives_other_rows(tmp_path):
     assert source.context(at(15, "skipOps")) == shorter.context(at(15, "skipOps"))
 
 
-@pytest.mark.parametrize(("line", "form"), [(13, "skipOps"), (14, "skipOps"), (2, "skipIfXpu")])
+@pytest.mark.parametrize(
+    ("line", "form"), [(13, "skipOps"), (14, "skipOps"), (2, "skipIfXpu"), (19, "DecorateInfo")]
+)
 def test_no_node_is_offered_for_editing_unless_it_is_that_skip_alone(tmp_path, line, form):
     source = table(tmp_path)
     assert source.chain(at(line, form)) == []

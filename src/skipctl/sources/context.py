@@ -17,6 +17,8 @@ _BRANCHES = (ast.If, ast.IfExp, ast.ExceptHandler, ast.While, ast.match_case)
 _TABLES = (ast.List, ast.Tuple, ast.Set)
 # What the code may call each form. It can have imported it under any other name, too.
 _NAMES = {ENTRY: ("DecorateInfo",), ROW: ("skip", "xfail")}
+# Other forms start with their reason or their device, as `skipIfTorchDynamo("why")` does.
+_CONDITION_FIRST = ("If", "Unless", ".skipif", ".xfail")
 _EVERY_LINE = 0
 
 
@@ -59,9 +61,9 @@ class SourceFile:
         conditions = [outer.test for outer in branches if isinstance(outer, (ast.If, ast.IfExp))]
         if skip.is_conditional and isinstance(node, ast.Call):
             conditions += [k.value for k in node.keywords if k.arg in ("condition", "active_if")]
-            if skip.form not in _NAMES:
+            if skip.form.endswith(_CONDITION_FIRST):
                 conditions += node.args[:1]
-            elif node.args:
+            elif skip.form == ENTRY and node.args:
                 conditions += _inner_conditions(node.args[0])
         fingerprint = _fingerprint(chain) if is_certain else ""
         comment = self._comment(chain, branches)
@@ -81,7 +83,7 @@ class SourceFile:
             rows = [chain for chain in calls if _is_named(chain[-1], skip.form)]
             # Rows that share a line are switched off together, so nothing tells them apart.
             if rows:
-                return rows[0], len(rows) == 1
+                return rows[0], len(rows) == 1 and not _holds_several(rows[0][-1])
             return next(iter(calls or found), []), skip.form == ENTRY and len(calls) == 1
         if not named and calls and _name(calls[0][-1]).endswith("Info"):
             # A plain name among an operator's decorators is known by the line of the operator.
@@ -171,6 +173,12 @@ def _descendants(chain: list[ast.AST]) -> Iterator[list[ast.AST]]:
         if isinstance(child, ast.expr):
             yield [*chain, child]
         yield from _descendants([*chain, child])
+
+
+def _holds_several(entry: ast.AST) -> bool:
+    """An entry with a list of decorators may hold a tolerance too, which must stay."""
+    given = getattr(entry, "args", [])[:1]
+    return any(isinstance(first, _TABLES) and len(first.elts) > 1 for first in given)
 
 
 def _kind_of_entry(row: ast.expr) -> str:
