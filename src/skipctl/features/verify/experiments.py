@@ -86,7 +86,8 @@ class Experimenter:
             seen.files = seen.files or tuple(dict.fromkeys(process.imported))
             seen.used_xdist |= any(process.order)
         seen.outcomes = worst_outcomes(outcomes)
-        for test in filter(seen.has_failed, seen.outcomes):
+        # A failure under its rules, with a workaround say, tells nothing of the freed test.
+        for test in filter(seen.has_failed, freed):
             self.first_failed_in.setdefault(test, seen)
         return seen
 
