@@ -275,6 +275,14 @@ def test_a_missing_private_name_is_reported_and_the_rest_still_works(suite):
     assert {"DecorateInfo", "skipOps", "skipXPUIf", "slowTest"} <= forms
 
 
+def test_tools_that_a_plugin_imported_first_are_reported_and_still_changed(suite):
+    suite.write("early.py", "import torch.testing._internal.opinfo.core")
+    found = suite.json("audit", "--", "-p", "early", env={"PYTHONPATH": str(suite.root)})
+    (problem,) = found["problems"]
+    assert "opinfo.core was imported before the audit began" in problem
+    assert "DecorateInfo" in {skip["form"] for skip in found["skips"]}
+
+
 def test_torch_is_not_imported_for_a_suite_that_does_not_import_it(suite):
     suite.write("test_ops.py", "import sys\nassert 'torch' not in sys.modules\ndef test_a(): pass")
     found = suite.json("audit")
