@@ -56,7 +56,7 @@ class Rehearsal:
         try:
             seen = replace(self._experimenter, deadline=deadline).observe(setup, tests)
         except OutOfTimeError:
-            self._say(f"{where[0].upper()}{where[1:]} does not fit the rehearsal's budget")
+            self._say(f"The rehearsal's budget is too small for {where}")
             return False
         search = max(self._budget, _MINIMUM_SEARCH_SECONDS)
         self.results.update(_Review(self._experimenter, reach, setup, search).judge(tests, seen))
