@@ -75,7 +75,15 @@ def test_a_quiet_run_that_xdist_gave_up_on(percent, problems):
 def test_a_crash_after_a_failure_is_not_lost():
     crash = "worker 'gw0' crashed while running 't.py::test_a'"
     log = f"=== FAILURES ===\n___ test_a ___\nE   KeyError\n___ t.py ___\n{crash}\n2 failed in 1s"
-    assert read(log)[0] == {"failed", "crashed"}
+    assert read(log) == ({"failed", "crashed"}, 0)
+
+
+def test_a_crash_that_the_summary_gives_whole_is_counted():
+    crash = "worker 'gw0' crashed while running 't.py::test_a'"
+    lines = [f"FAILED t.py::test_a - {message}" for message in ("KeyError", crash)]
+    log = "\n".join(["=== short test summary info ===", *lines, "2 failed in 1s"])
+    assert read(log) == ({"failed", "crashed"}, 0)
+    assert read(log.replace("2 failed", "3 failed"))[1] == 1
 
 
 @pytest.mark.parametrize(

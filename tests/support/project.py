@@ -56,6 +56,7 @@ class Project:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "skipctl.plugin",
             "PYTHONIOENCODING": "utf-8",
+            "CI": "true",  # pytest prints differently on CI; here the tests see one form everywhere
             "GITHUB_API_URL": "http://127.0.0.1:9",
             "GIT_CONFIG_GLOBAL": os.devnull,
             **{f"GIT_{who}_NAME": "skipctl tests" for who in ("AUTHOR", "COMMITTER")},

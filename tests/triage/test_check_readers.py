@@ -64,7 +64,8 @@ def test_a_folder_that_fails_to_collect_is_a_problem(project):
     assert "sub failed to collect" in problem
 
 
-def test_a_worker_that_a_hook_ends_fails_once(project):
+@pytest.mark.parametrize("ci", ["true", None], ids=["whole summary", "cut summary"])
+def test_a_worker_that_a_hook_ends_fails_once(project, ci):
     hook = """
         import os, pytest
 
@@ -75,7 +76,8 @@ def test_a_worker_that_a_hook_ends_fails_once(project):
     project.write("conftest.py", hook)
     project.write("test_a.py", f"def test_a(): raise OSError({FATAL!r})\ndef test_b(): pass")
     project.issue("a", {"action": "xfail", "tests": "test_a", "error": "device-side assert"})
-    run(project, "-p", "xdist.plugin", "-n1", db=False, status=1, env={"PYTEST_XDIST_WORKER": None})
+    variables = {"PYTEST_XDIST_WORKER": None, "CI": ci}
+    run(project, "-p", "xdist.plugin", "-n1", db=False, status=1, env=variables)
     for results in ("run.xml", "run.log"):
         found = project.json("check", results)
         assert found["cascades"] == [{"culprit": "test_a.py::test_a", "victims": []}]

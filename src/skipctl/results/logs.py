@@ -101,10 +101,7 @@ class _Session:
         if line.startswith(("=", "_", "-")) and self._read_rule(line):
             return None
         if crash := ("crashed while" in line and _WORKER_CRASH.search(line)):
-            test = without_group(crash[1].replace("\\", "/"))
-            origin = Origin(self.number, crash[0].split()[1].strip("'"))
-            self._crashes[test] = Outcome(test, Status.CRASHED, crash[0], origin=origin)
-            self._failures.setdefault(test, [])
+            self._read_worker_crash(crash)
         elif self._section:
             self._note_worker(self._section[0], line)
             self._section[1].feed(line)
@@ -115,6 +112,17 @@ class _Session:
         elif self._part in ("", "short test summary info"):
             return self._read_progress(line)
         return None
+
+    def _read_worker_crash(self, crash: re.Match[str]) -> None:
+        test = without_group(crash[1].replace("\\", "/"))
+        origin = Origin(self.number, crash[0].split()[1].strip("'"))
+        self._crashes[test] = Outcome(test, Status.CRASHED, crash[0], origin=origin)
+        self._failures.setdefault(test, [])
+        # The totals count it even if the test had failed before.
+        if self._part == "short test summary info":  # whole, on CI or in a wide terminal
+            self._failure_lines += 1
+        elif self._section and not self._section[1].error:
+            self._section_count += 1
 
     def _stop(self, cause: str) -> None:
         problem = Problem(f"the run was cut short: {cause}")
