@@ -20,13 +20,6 @@ def _issue_id(text: str) -> str:
     return re.sub(r"\.ya?ml$", "", text)
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError("write it as NAME=VALUE")
-    return name, value
-
-
 @click.command("add")
 @options.database_option
 @click.option(
@@ -54,25 +47,13 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option("--error", metavar="TEXT", multiple=True, help="A part of the error.")
 @click.option("--dtype", metavar="NAME", multiple=True, help="Only this dtype.")
 @click.option(
-    "--env", type=_assignment, metavar="NAME=VALUE", multiple=True, help="A workaround's variable."
-)
-@click.option("--platform", metavar="NAME", multiple=True, help="Where it fails.")
-@click.option("--os", "system", metavar="NAME", multiple=True, help="The system on which it fails.")
-@click.option("--tag", metavar="TAG", multiple=True, help="Only on machines with this tag.")
-@click.option(
-    "--driver",
-    metavar="[SCALE=]RANGE",
+    "--env",
+    type=options.assignment,
+    metavar="NAME=VALUE",
     multiple=True,
-    help="Only on these drivers, as in '<1.6.34666'.",
+    help="A workaround's variable.",
 )
-@click.option(
-    "--package",
-    type=_assignment,
-    metavar="NAME=RANGE",
-    multiple=True,
-    help="Only with these versions.",
-)
-@click.option("--target", metavar="NAME", help="Only on this machine of the configuration.")
+@options.condition_options
 @click.option("--kind", type=click.Choice(KINDS, case_sensitive=False))
 @click.option("--owner", metavar="NAME")
 @click.option("--expires", metavar="DATE")

@@ -40,6 +40,13 @@ def words(choices: Sequence[str]) -> Callable[[str], list[str]]:
     return read
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("write it as NAME=VALUE")
+    return name, value
+
+
 @dataclass(frozen=True)
 class Databases:
     """The databases that the user named, if any."""
@@ -156,6 +163,36 @@ def machine_options(function: Function) -> Function:
     for option in reversed(_MACHINE_OPTIONS):
         option(with_choice)
     return with_choice
+
+
+_CONDITION_OPTIONS = (
+    click.option("--platform", metavar="NAME", multiple=True, help="Where it fails."),
+    click.option(
+        "--os", "system", metavar="NAME", multiple=True, help="The system on which it fails."
+    ),
+    click.option("--tag", metavar="TAG", multiple=True, help="Only on machines with this tag."),
+    click.option(
+        "--driver",
+        metavar="[SCALE=]RANGE",
+        multiple=True,
+        help="Only on these drivers, as in '<1.6.34666'.",
+    ),
+    click.option(
+        "--package",
+        type=assignment,
+        metavar="NAME=RANGE",
+        multiple=True,
+        help="Only with these versions.",
+    ),
+    click.option("--target", metavar="NAME", help="Only on this machine of the configuration."),
+)
+
+
+def condition_options(function: Function) -> Function:
+    """The flags that say where a rule applies. They are named as the fields of `ConditionFlags`."""
+    for option in reversed(_CONDITION_OPTIONS):
+        option(function)
+    return function
 
 
 class PassesArgumentsOn(click.Command):

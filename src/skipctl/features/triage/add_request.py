@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from skipctl.edit.machines import ConditionFlags
 from skipctl.history.address import Address
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(ConditionFlags):
     """The source, and the flags. Each flag replaces what the source says."""
 
     source: str | None = None
@@ -20,12 +21,6 @@ class Request:
     error: Sequence[str] = ()
     dtype: Sequence[str] = ()
     env: Sequence[tuple[str, str]] = ()
-    platform: Sequence[str] = ()
-    system: Sequence[str] = ()
-    tag: Sequence[str] = ()
-    driver: Sequence[str] = ()
-    package: Sequence[tuple[str, str]] = ()
-    target: str | None = None
     kind: str | None = None
     owner: str | None = None
     expires: str | None = None

@@ -11,6 +11,7 @@ from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import Data, IssueEditor
+from skipctl.edit.machines import joined
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.findings import Failure, Findings
 from skipctl.features.triage.proposing import (
@@ -22,7 +23,6 @@ from skipctl.features.triage.proposing import (
     without_addresses,
 )
 from skipctl.features.triage.reproducing import fill_reproduce
-from skipctl.features.triage.scoping import joined
 from skipctl.formats import wording
 from skipctl.model.links import link_key, parse_ticket, unique_links
 from skipctl.model.nodeid import NodeId, Parts
