@@ -266,7 +266,7 @@ def test_a_disabled_report_keeps_its_machines(tmp_path, flags, on_h100):
     report = tmp_path / "report.txt"
     report.write_text("DISABLED test_x (__main__.TestA)\n\nPlatforms: xpu\n")
     request = Request(str(report), platform=flags, action="skip", dry_run=True)
-    written = memory.database({"a": add_issue(memory.database({}), request).text})
+    written = memory.database({"a": add_issue(memory.database({}), request).issues[0].text})
     test = "test/test_a.py::TestA::test_x"
     assert memory.action(written, test, memory.machine("h100")) == on_h100
     assert memory.action(written, test, memory.machine("bmg")) == (None if flags else "skip")

@@ -8,7 +8,7 @@ from skipctl.cli import options
 from skipctl.cli.history_options import optional_history
 from skipctl.cli.output import inform, print_json, say
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.adding import add_issue
+from skipctl.features.triage.adding import Addition, FiledIssue, add_issue
 from skipctl.history.address import Address
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support.errors import display_path
@@ -30,6 +30,14 @@ def _issue_id(text: str) -> str:
     help="Results or their folder (repeat for several machines), a bug report (- for stdin), or a "
     "ticket.",
 )
+@click.option(
+    "--cause",
+    type=click.IntRange(min=1),
+    metavar="N",
+    multiple=True,
+    help="File only the cause that `check` gives this number.",
+)
+@click.option("--split", is_flag=True, help="Write a new issue for each cause.")
 @click.option("--title", help="What is wrong, in one line.")
 @click.option(
     "--id", "issue_id", type=_issue_id, metavar="NAME", help="The file to write, or to extend."
@@ -77,6 +85,7 @@ def command(
     \b
     Examples:
       skipctl add --from results.xml --platform bmg --link https://github.com/OWNER/REPO/issues/7
+      skipctl add --from results/ --cause 2
       skipctl add --from report.txt --dry-run
       skipctl add --title "No erf in int8" --test test_erf_xpu_int8 --error "not implemented"
     """
@@ -87,33 +96,47 @@ def command(
     if history is not None:  # the database's folder may not exist yet
         request = replace(request, history=Address.find(history, database.folder.absolute()))
     addition = add_issue(database, request)
-    path = display_path(addition.path) if addition.path else None
-    if path is None and addition.victims:
-        inform("Nothing to add: every failure in these results is known, or a victim's.")
-    elif path is None:
-        inform("Nothing to add: every failure in these results is known.")
+    if not addition.issues:
+        place = "of that cause" if request.cause else "in these results"
+        victims = ", or a victim's" if addition.victims else ""
+        inform(f"Nothing to add: every failure {place} is known{victims}.")
     if output_format == "json":
-        print_json(
-            {
-                "file": path,
-                "created": addition.is_new,
-                "yaml": addition.text,
-                "doubts": addition.doubts,
-                "victims": addition.victims,
-                "inferred": [inference.to_json() for inference in addition.inferences],
-                "retired": [
-                    {"test": test, "issue": old.issue, "date": str(old.date), "commit": old.commit}
-                    for test, old in addition.retired.items()
-                ],
-            }
-        )
-    elif request.dry_run or path is None:
-        print(addition.text, end="")
-    elif addition.is_new:
+        print_json(_as_json(addition))
+    else:
+        for issue in addition.issues:
+            _print_issue(issue, request)
+    for doubt in addition.doubts:
+        inform(doubt)
+
+
+def _print_issue(issue: FiledIssue, request: Request) -> None:
+    path = display_path(issue.path)
+    if request.dry_run:
+        if request.split:
+            say(f"--- # {path}")
+        print(issue.text, end="")
+    elif issue.is_new:
         say(f"Wrote {path}")
-    elif addition.is_changed:
+    elif issue.is_changed:
         say(f"Extended {path}")
     else:
         say(f"Nothing new for {path}")
-    for doubt in addition.doubts:
-        inform(doubt)
+
+
+def _as_json(addition: Addition) -> dict[str, Any]:
+    issues = [
+        {"file": display_path(i.path), "created": i.is_new, "yaml": i.text, "cause": i.cause}
+        for i in addition.issues
+    ]
+    first = issues[0] if issues else {"file": None, "created": False, "yaml": ""}
+    return {
+        **{key: first[key] for key in ("file", "created", "yaml")},
+        "issues": issues,
+        "doubts": addition.doubts,
+        "victims": addition.victims,
+        "inferred": [inference.to_json() for inference in addition.inferences],
+        "retired": [
+            {"test": test, "issue": old.issue, "date": str(old.date), "commit": old.commit}
+            for test, old in addition.retired.items()
+        ],
+    }

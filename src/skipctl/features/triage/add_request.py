@@ -32,3 +32,7 @@ class Request(ConditionFlags):
     """Further results, as of other machines."""
     history: Address | None = None
     restore: bool = False
+    cause: Sequence[int] = ()
+    """Only these, by the numbers that `check` gives them."""
+    split: bool = False
+    """Write a new issue for each cause."""

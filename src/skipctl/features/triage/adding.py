@@ -10,13 +10,14 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import Data, written_rule
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.filing import draft_rules, write_issue
+from skipctl.features.triage.filing import Surroundings, draft_rules, write_issue
 from skipctl.features.triage.findings import Findings
 from skipctl.features.triage.gathering import gather
 from skipctl.features.triage.inferring import Inference
 from skipctl.features.triage.restoring import restoring
 from skipctl.features.triage.retired import Retired
 from skipctl.features.triage.self_check import check_rules
+from skipctl.features.triage.splitting import Part, split
 from skipctl.model.links import parse_ticket
 from skipctl.model.nodeid import path_parts
 from skipctl.support.errors import InvalidInputError, SkipctlError
@@ -26,12 +27,19 @@ _ISSUE_FLAGS = ("title", "link", "kind", "owner", "expires", "notes")
 
 
 @dataclass
+class FiledIssue:
+    path: Path
+    text: str
+    is_new: bool
+    is_changed: bool
+    cause: int | None
+    """Its number, if the results were split."""
+
+
+@dataclass
 class Addition:
-    path: Path | None = None
-    """None if the source is a run without a new failure."""
-    text: str = ""
-    is_new: bool = False
-    is_changed: bool = False
+    issues: list[FiledIssue] = field(default_factory=list)
+    """Empty if the source is a run without a new failure."""
     doubts: list[str] = field(default_factory=list)
     victims: list[str] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
@@ -39,6 +47,8 @@ class Addition:
 
 
 def add_issue(database: Database, request: Request) -> Addition:
+    if request.split and request.restore:
+        raise SkipctlError("--restore brings back one issue; give --cause N instead of --split")
     found = gather(database, request)
     if found.is_a_run and not found.failures:
         if unused := [f"--{name}" for name in _ISSUE_FLAGS if getattr(request, name)]:
@@ -50,25 +60,35 @@ def add_issue(database: Database, request: Request) -> Addition:
         request = replace(request, link=[request.source, *request.link])
     tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
     root = path_parts(str(layout.repository_root(database.folder)))
-    rules = draft_rules(found, request, tests, root)
+    around = Surroundings(found, tests, root)
+    parts = split(database, found, request) if request.split else [Part(found, request)]
+    drafts = [draft_rules(part.found, part.request, around) for part in parts]
     changes = Changes(database)
     try:
-        editor = write_issue(changes, found, rules, request)
-        content = changes.result().files[editor.name]
+        editors = [
+            write_issue(changes, part.found, rules, part.request)
+            for part, rules in zip(parts, drafts, strict=True)
+        ]
+        contents = changes.result().files
     except InvalidInputError as error:  # the file that it names does not exist yet
-        raise SkipctlError("; ".join(problem.message for problem in error.problems)) from None
+        messages = dict.fromkeys(problem.message for problem in error.problems)
+        raise SkipctlError("; ".join(messages)) from None
     if found.is_a_run:
-        editor.issue.root = root
-        check_rules([editor.compile(written_rule(rule)) for rule in rules], found, request)
-    is_new = editor.name not in database.files
+        compiled = []
+        for editor, rules in zip(editors, drafts, strict=True):
+            editor.issue.root = root
+            compiled += [editor.compile(written_rule(rule)) for rule in rules]
+        check_rules(compiled, found, request)
+    issues, doubts = [], list(found.notes)
+    for part, rules, editor in zip(parts, drafts, editors, strict=True):
+        path, is_new = database.folder / editor.name, editor.name not in database.files
+        text = decode(contents[editor.name], path)[0]
+        issues.append(FiledIssue(path, text, is_new, editor.name in changes.contents, part.cause))
+        doubts += _doubts(part.found, rules, [*request.link, *editor.issue.links])
     if not request.dry_run:
         changes.apply()
-    path = database.folder / editor.name
-    doubts = found.notes + _doubts(found, rules, [*request.link, *editor.issue.links])
-    text = decode(content, path)[0]
-    return Addition(
-        path, text, is_new, bool(changes), doubts, found.victims, found.inferences, found.retired
-    )
+    doubts = list(dict.fromkeys(doubts))
+    return Addition(issues, doubts, found.victims, found.inferences, found.retired)
 
 
 def _doubts(found: Findings, rules: Sequence[Data], links: Sequence[str]) -> list[str]:

@@ -19,12 +19,12 @@ def as_json(check: Check) -> dict[str, Any]:
         "vanished": check.vanished(),
         "problems": check.problems,
         "cascades": _cascades(check.overall),
-        "causes": _causes(check.overall),
+        "causes": _causes(check.overall, check),
         "results": check.total,
     }
     if check.is_fleet:
-        data["machines"] = [_machine(machine) for machine in check.machines]
-        data["matrix"] = [_row(row) for row in causes_against_machines(check.machines)]
+        data["machines"] = [_machine(machine, check) for machine in check.machines]
+        data["matrix"] = [_row(row, check) for row in causes_against_machines(check.machines)]
     if background := check.background:
         data["history"] = [_failure(failure) for failure in background.failures]
         data["history_warnings"] = background.warnings
@@ -38,21 +38,26 @@ def _cascades(results: Classified) -> list[dict[str, Any]]:
     ]
 
 
-def _causes(results: Classified) -> list[dict[str, Any]]:
+def _causes(results: Classified, check: Check) -> list[dict[str, Any]]:
     return [
-        {"category": category, "error": results.tests[tests[0]].error, "tests": tests}
+        {
+            "number": check.cause_numbers[results.tests[tests[0]].cause],
+            "category": category,
+            "error": results.tests[tests[0]].error,
+            "tests": tests,
+        }
         for category in FAILING_CATEGORIES
-        for tests in results.by_cause(category)
+        for tests in results.by_cause(category, check.cause_numbers)
     ]
 
 
-def _machine(machine: MachineResults) -> dict[str, Any]:
+def _machine(machine: MachineResults, check: Check) -> dict[str, Any]:
     return {
         "name": machine.name,
         "target": machine.target,
         **{category: machine.ids(category) for category in CATEGORIES},
         "cascades": _cascades(machine),
-        "causes": _causes(machine),
+        "causes": _causes(machine, check),
         "results": machine.total,
     }
 
@@ -65,8 +70,9 @@ def _cell(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _row(row: Row) -> dict[str, Any]:
+def _row(row: Row, check: Check) -> dict[str, Any]:
     return {
+        "number": None if row.cause is None else check.cause_numbers.get(row.cause),
         "category": row.category,
         "error": row.error,
         "issues": sorted(row.issues),

@@ -1,5 +1,6 @@
 """Sort a finished run's outcomes by what the rules expect."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
 from skipctl.features.triage.background import Background, look_back
+from skipctl.features.triage.causes import Causes
 from skipctl.features.triage.classified import (
     FAILING_CATEGORIES,
     Classified,
@@ -28,11 +30,12 @@ from skipctl.results.runs import read_run, reported_name
 from skipctl.results.sources import open_source, result_files
 from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
-from skipctl.rules.signatures import cause_of, headline
+from skipctl.rules.signatures import headline
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 
 _HEADLINE_CHARACTERS = 300
+_SOURCES_IN_A_COMMAND = 8
 
 
 @dataclass
@@ -71,6 +74,10 @@ class Check:
     overall: Classified = field(default_factory=Classified)
     """Each test under the worst category that it has on any machine."""
     background: Background | None = None
+    cause_numbers: dict[str, int] = field(default_factory=dict)
+    add_command: str = "skipctl add --from RESULTS"
+    """The command that files these results."""
+    _causes: Causes = field(default_factory=Causes)
     _errors: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -93,6 +100,7 @@ class Check:
         for machine in self.machines:
             machine.forgive_retries()
         give_names(self.machines)
+        self.cause_numbers = self._causes.numbers()
         self.overall = Classified.merged(self.machines)
         if not self.total and not self.problems:
             self.problems.append("the results hold no tests")
@@ -205,7 +213,7 @@ class Check:
         line = headline(outcome.error)[:_HEADLINE_CHARACTERS]
         line = self._errors.setdefault(line, line)  # one copy, however many tests share it
         result = ClassifiedOutcome(category, outcome.status, line, issues)
-        cause = cause_of(outcome.error)
+        cause = self._causes.note(outcome)
         result.cause = self._errors.setdefault(cause, cause)
         others = (self._judge(outcome, test) for test in self.locator.completions(located))
         differing = next(
@@ -277,6 +285,7 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
         earlier = tests_of_run(request.earlier, check.locator)
         check.expected = Expected([*check.inventory.items(), *earlier])
     check.read(request.results)
+    check.add_command = _add_command(request)
     if request.history and check.in_hand:
         check.background = look_back(catalog, check.machines, request.history, check.in_hand)
         given = {"--target": choice and choice.target, "--root": request.root}
@@ -284,6 +293,20 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
         failing = sum(len(check.overall.ids(category)) for category in FAILING_CATEGORIES)
         check.background.write_commands(_source_for_add(request.results), options, failing)
     return check
+
+
+def _add_command(request: CheckRequest) -> str:
+    sources = list(map(display_path, request.results))
+    if Path("-") in request.results or len(sources) > _SOURCES_IN_A_COMMAND:
+        sources = ["RESULTS"]
+    options: list[tuple[str, object]] = [("--from", source) for source in sources]
+    options.append(("--root", request.root))
+    if isinstance(request.machine, MachineChoice):
+        given = request.machine.overrides
+        options += [("--target", request.machine.target), ("--platform", given.platform)]
+        options += [("--os", given.os), *(("--tag", tag) for tag in given.tags or ())]
+    words = [word for flag, value in options if value for word in (flag, str(value))]
+    return shlex.join(["skipctl", "add", *words])
 
 
 def _source_for_add(results: Sequence[Path]) -> str | None:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,8 +60,8 @@ class Classified:
     def ids(self, category: str) -> list[str]:
         return [test for test, result in self.tests.items() if result.category == category]
 
-    def by_cause(self, category: str) -> list[list[str]]:
-        """Group a category's tests, the largest group first."""
+    def by_cause(self, category: str, numbers: Mapping[str, int]) -> list[list[str]]:
+        """Group a category's tests: failures by their cause's number, others the largest first."""
         groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for test in self.ids(category):
             result = self.tests[test]
@@ -69,6 +69,8 @@ class Classified:
                 groups[result.cause, result.note].append(test)
             else:
                 groups[tuple(result.issues)].append(test)
+        if category in FAILING_CATEGORIES:
+            return [groups[key] for key in sorted(groups, key=lambda key: numbers[key[0]])]
         return sorted(groups.values(), key=len, reverse=True)
 
     @property

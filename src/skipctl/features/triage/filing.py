@@ -46,7 +46,15 @@ class _Group(NamedTuple):
     may_fold: bool
 
 
-def draft_rules(found: Findings, request: Request, inventory: Inventory, root: Parts) -> list[Data]:
+class Surroundings:
+    """The tests that exist, which a new rule must not select by accident."""
+
+    def __init__(self, found: Findings, inventory: Inventory, root: Parts) -> None:
+        self.neighbours = Neighbours([*inventory.values(), *(r.test for r in found.results)], root)
+        self.passing = {result.test: result.id for result in found.results if result.passed}
+
+
+def draft_rules(found: Findings, request: Request, around: Surroundings) -> list[Data]:
     action = request.action
     if not action and request.env:
         action = "workaround"
@@ -56,8 +64,7 @@ def draft_rules(found: Findings, request: Request, inventory: Inventory, root: P
     for name, value in request.env:
         if env[name] != value:
             raise SkipctlError(f"--env sets {name} to both {value} and {env[name]}; give one")
-    neighbours = Neighbours([*inventory.values(), *(r.test for r in found.results)], root)
-    passing = {result.test: result.id for result in found.results if result.passed}
+    neighbours, passing, root = around.neighbours, around.passing, around.neighbours.root
     rules = []
     for group, outcomes in _grouped(found.failures).items():
         is_intermittent = found.report.is_intermittent or group.also_passed
@@ -121,7 +128,8 @@ def write_issue(
     database = changes.database
     links = unique_links([*request.link, *found.report.links])
     outcomes = [failure.outcome for failure in found.failures]
-    if existing := existing_issue(database, request.issue_id, request.link or links[:1]):
+    existing = existing_issue(database, request.issue_id, request.link or links[:1])
+    if existing and not request.split:
         editor = IssueEditor.open(database, existing)
         # Such a kind accepts no other sort of failure.
         if found.is_a_run and existing.kind in STATUS_OF_KIND.keys() - {kind_for(outcomes)}:
@@ -129,7 +137,7 @@ def write_issue(
         editor.add_rules(rules)
         _update_fields(editor, request)
     else:
-        title = request.title or found.report.title or _title_of(outcomes)
+        title = request.title or found.report.title or title_of(outcomes)
         name = changes.free_name(request.issue_id or wording.file_name(title, links))
         issue = Issue("", title, links=links, kind=request.kind or kind_for(outcomes))
         issue.opened, issue.expires = datetime.date.today().isoformat(), request.expires
@@ -160,7 +168,7 @@ def existing_issue(database: Database, issue_id: str | None, links: Sequence[str
     return next((i for i in database.issues if keys.intersection(map(link_key, i.links))), None)
 
 
-def _title_of(failures: Sequence[Outcome]) -> str:
+def title_of(failures: Sequence[Outcome]) -> str:
     if not failures:
         raise SkipctlError("the issue needs a title; give --title")
     first, *others = dict.fromkeys(f.id.partition("[")[0].rpartition("::")[2] for f in failures)

@@ -9,6 +9,7 @@ from pathlib import Path
 from skipctl.database import layout
 from skipctl.database.loading import Database
 from skipctl.features.triage.add_request import Request
+from skipctl.features.triage.causes import Causes
 from skipctl.features.triage.comparing import Comparison
 from skipctl.features.triage.findings import Failure, Findings, Result
 from skipctl.features.triage.inferring import Inferrer
@@ -16,6 +17,7 @@ from skipctl.features.triage.proposing import cause_for
 from skipctl.features.triage.remembering import Memory
 from skipctl.features.triage.restoring import find_retired, retirement_notes
 from skipctl.features.triage.scoping import Host, Scopes
+from skipctl.features.triage.splitting import of_causes
 from skipctl.formats.bug_report.reading import read_report
 from skipctl.machine.facts import Machine
 from skipctl.model.dtypes import lookup_dtype
@@ -66,6 +68,7 @@ class _Gatherer:
         self._root = path_parts(str(layout.repository_root(database.folder)))
         self._hosts: dict[tuple[str | None, str | None], Host] = {}
         self._matchers: dict[Host, Matcher] = {}
+        self._causes = Causes()
         self._found = Findings()
 
     def gather(self) -> Findings:
@@ -82,6 +85,11 @@ class _Gatherer:
             found.notes.append("--root has no effect: it places the paths of --from")
         if found.is_a_run:
             self._take_run()
+        elif self._request.cause:
+            raise SkipctlError(
+                "--cause needs the results that `check` numbered; give --from with JUnit XML or a "
+                ".log file, or choose a report's tests with --test"
+            )
         elif self._request.restore:
             raise SkipctlError("--restore needs the results that show what fails now; give --from")
         else:
@@ -134,6 +142,8 @@ class _Gatherer:
             elif isinstance(event, Unnamed):
                 has_tests = True
             else:
+                if event.is_failure and not event.victim_of:
+                    self._causes.note(event)
                 located = self._locator.locate(event)
                 host = self._host(event.origin.machine, target, source.path)
                 result = Result(self._full_id(located), located, event, host, source.path)
@@ -195,10 +205,13 @@ class _Gatherer:
     def _take_run(self) -> None:
         found = self._found
         self._scopes.apply_flags(list(self._hosts.values()))
+        found.causes = self._causes.numbers()
+        chosen = of_causes(found, self._request.cause) if self._request.cause else None
         # A folder may hold a run twice, and its log knows less than its XML.
         recorded = {result.id for result in found.results if result.host.is_recorded}
         found.results = [r for r in found.results if r.host.is_recorded or r.id not in recorded]
-        new = self._within_flags([result for result in found.results if self._is_new(result)])
+        wanted = (result for result in found.results if chosen is None or result in chosen)
+        new = self._within_flags(list(filter(self._is_new, wanted)))
         hosts = {result.host: None for result in found.results}
         inferrer = Inferrer(hosts, self._scopes, self._catalog.tags)
         comparison = Comparison(found.results, new, inferrer)

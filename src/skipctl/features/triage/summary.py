@@ -42,17 +42,21 @@ def _cascades(check: Check) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group[1]))
 
 
-def _group(first: ClassifiedOutcome, tests: list[str], where: str = "") -> Group:
+def _group(check: Check, first: ClassifiedOutcome, tests: list[str], where: str = "") -> Group:
     is_known = first.category == "known"  # they need no action, so their issues say enough
     parts = ["" if is_known else first.error, ", ".join(first.issues), first.note]
     label = " | ".join(filter(None, parts)) or "no error shown"
-    return f"{count(len(tests), 'test')}{where}: {label}", [] if is_known else tests
+    label = f"{count(len(tests), 'test')}{where}: {label}"
+    if first.category in FAILING_CATEGORIES:
+        label = f"Cause {check.cause_numbers[first.cause]}, {label}"
+    return label, [] if is_known else tests
 
 
 def _groups(check: Check, category: str) -> list[Group]:
     if not check.is_fleet:
         whole = check.overall
-        return [_group(whole.tests[tests[0]], tests) for tests in whole.by_cause(category)]
+        groups = whole.by_cause(category, check.cause_numbers)
+        return [_group(check, whole.tests[tests[0]], tests) for tests in groups]
     # A group's tests did the same on the same machines, so one test can be in several.
     firsts: dict[tuple[str, ...], ClassifiedOutcome] = {}
     names: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
@@ -66,8 +70,10 @@ def _groups(check: Check, category: str) -> list[Group]:
     alike = defaultdict(list)
     for (kind, test), machines in names.items():
         alike[kind, "; ".join(machines)].append(test)
-    by_size = sorted(alike.items(), key=lambda entry: -len(entry[1]))
-    return [_group(firsts[kind], tests, f" on {where}") for (kind, where), tests in by_size]
+    ordered = sorted(alike.items(), key=lambda entry: -len(entry[1]))
+    if category in FAILING_CATEGORIES:
+        ordered.sort(key=lambda entry: check.cause_numbers[entry[0][0][0]])
+    return [_group(check, firsts[kind], tests, f" on {where}") for (kind, where), tests in ordered]
 
 
 def _retirement(failure: NewFailure) -> str | None:
@@ -130,6 +136,7 @@ def _render(
     heading: Callable[[str], str],
     group: Callable[[str], str],
     item: Callable[[str], str],
+    code: Callable[[str], str],
 ) -> Iterator[str]:
     for title, groups in _sections(check):
         if not groups:
@@ -142,6 +149,10 @@ def _render(
                 yield item(f"... and {len(tests) - _TESTS_SHOWN:,} more")
         if len(groups) > _GROUPS_SHOWN:
             yield group(f"... and {len(groups) - _GROUPS_SHOWN:,} more groups")
+        yield ""
+    if check.overall.ids("new") or check.overall.ids("changed"):
+        command = code(f"{check.add_command} --cause N")
+        yield f"To file a cause, run {command}; with {code('--split')} instead, each gets an issue."
         yield ""
     yield _tally(check.overall, check.total)
 
@@ -169,7 +180,7 @@ def as_table(check: Check) -> list[list[str]]:
 
 
 def as_lines(check: Check) -> Iterator[str]:
-    return _render(check, "{}:".format, "  {}".format, "    {}".format)
+    return _render(check, "{}:".format, "  {}".format, "    {}".format, "`{}`".format)
 
 
 def as_markdown(check: Check) -> str:
@@ -184,5 +195,6 @@ def as_markdown(check: Check) -> str:
         "### {}\n".format,
         lambda text: f"- {markdown(text)}",
         lambda text: f"  - {markdown_code(text)}",
+        markdown_code,
     )
     return "\n".join(lines) + "\n"
