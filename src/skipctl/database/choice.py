@@ -1,11 +1,17 @@
-"""The machine that a command was asked about: this one or a target, with any overrides."""
+"""What a command was asked about: a machine, with any overrides, or an issue."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides, apply_overrides
+from skipctl.model.links import link_key
+from skipctl.rules.rules import Issue
+from skipctl.support.errors import SkipctlError, unknown_word
+
+_NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -30,3 +36,37 @@ class MachineChoice:
         if self.target is None:
             return catalog.this_machine(self.all_overrides, os.environ)
         return apply_overrides(catalog.target(self.target), self.all_overrides, catalog.tags)
+
+
+def find_issue(issues: Sequence[Issue], name: str) -> Issue:
+    """An issue is named by its id, its file, or a link that no other has."""
+    path, link = os.path.abspath(name), link_key(name)
+    found = [issue for issue in issues if issue.id == name]
+    found = found or [
+        issue
+        for issue in issues
+        if os.path.abspath(issue.file) == path
+        or issue.id + os.path.splitext(issue.file)[1] == name
+        or link in map(link_key, issue.links)
+    ]
+    if not found:
+        raise SkipctlError(unknown_issue(name, issues))
+    if len({issue.id for issue in found}) > 1:
+        names = ", ".join(issue.id for issue in found)
+        raise SkipctlError(f"several issues link to {name}; name one of: {names}")
+    return found[0]
+
+
+def unknown_issue(name: str, issues: Sequence[Issue]) -> str:
+    """Say that an issue is unknown, and name the nearest. Ids are long, so a part of one counts."""
+    import difflib
+
+    word = name.strip().lower()[:300]
+    ids = {issue.id.lower(): issue.id for issue in issues}
+    near = sorted((lower for lower in ids if word and word in lower), key=len)
+    near += difflib.get_close_matches(word, ids, _NAMES_SHOWN)
+    near += [issue.id.lower() for issue in issues if word and word in issue.title.lower()]
+    if not near:
+        return unknown_word("issue", name, ids.values())
+    shown = [repr(ids[lower]) for lower in dict.fromkeys(near)][:_NAMES_SHOWN]
+    return f"unknown issue {name[:200]!r}; did you mean {' or '.join(shown)}?"

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from skipctl.database.choice import find_issue
 from skipctl.database.compiled import Catalog
-from skipctl.features.timeline.selecting import Selection, find_issue
+from skipctl.features.timeline.selecting import Selection
 from skipctl.features.timeline.summary import Summary, summarize
 from skipctl.history.address import Address
 from skipctl.history.fleet import Fleet
@@ -31,7 +32,7 @@ class Timelines:
 def timelines(catalog: Catalog, address: Address, request: Request) -> Timelines:
     from skipctl.history.store import open_history  # far quicker with the collector paused
 
-    issues = [find_issue(catalog, name) for name in request.issues]
+    issues = [find_issue(catalog.issues, name) for name in request.issues]
     found, fleet = Timelines(), Fleet(catalog)
     with open_history(address) as history:
         selection = Selection(catalog, history)

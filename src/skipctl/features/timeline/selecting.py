@@ -15,7 +15,7 @@ from skipctl.model.nodeid import NodeId, split_path, without_steps_up
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import check_selector, parse_selector
-from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.support.errors import SkipctlError
 
 if TYPE_CHECKING:
     from skipctl.history.store import History
@@ -23,13 +23,6 @@ if TYPE_CHECKING:
 _MOST_SEARCHES = 10  # each reads every name, though faster than Python could
 _NAMES_COMPARED = 200
 _WORD = re.compile(r"[^\W_]+")
-
-
-def find_issue(catalog: Catalog, name: str) -> Issue:
-    for issue in catalog.issues:
-        if issue.id == name or os.path.abspath(issue.file) == os.path.abspath(name):
-            return issue
-    raise SkipctlError(unknown_word("issue", name, (issue.id for issue in catalog.issues)))
 
 
 class Selection:

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 
+from skipctl.database.choice import unknown_issue
 from skipctl.database.loading import Database
 from skipctl.rules.patterns import glob_matches
 from skipctl.rules.rules import Issue, Rule
-from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.support.errors import SkipctlError
 from skipctl.trackers.state import TrackerState
 
 
@@ -23,7 +24,7 @@ def named_issues(issues: Sequence[Issue], names: Sequence[str]) -> list[Issue]:
             or os.path.abspath(name) == issue.file
         ]
         if not found:
-            problem = unknown_word("issue", name, (issue.id for issue in issues))
+            problem = unknown_issue(name, issues)
             raise SkipctlError(f"{problem} (arguments for pytest go after `--`)")
         chosen.update(dict.fromkeys(found))
     return list(chosen)
