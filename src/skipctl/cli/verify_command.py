@@ -87,7 +87,7 @@ def command(
     """Re-run what the rules hide here with the rules off, and say what can go.
 
     Exits 0 whatever the verdicts, unless --fail-on names one or the GPU breaks. Issues of the kind
-    `unsupported` run only when named, or with --kind unsupported.
+    `unsupported` or `slow` run only when named, or with --kind.
 
     \b
     Examples:
@@ -158,7 +158,7 @@ def _print_advice(
             say_some([_detail(result) for result in entry.notable], _TESTS_SHOWN)
             commands = [f"To see it: {r.command}" for r in entry.notable if r.command]
             say_some(commands, _TESTS_SHOWN)
-    if any(entry.counts["fixed"] for entry in advice):
+    if any(entry.removable for entry in advice):
         say()
         evidence_name = output or "EVIDENCE (write it with -o)"
         say(

@@ -19,7 +19,7 @@ from skipctl.support.errors import SkipctlError
 
 # The strongest first.
 ACTIONS = ("skip", "flaky", "xfail", "workaround")
-KINDS = ("bug", "crash", "hang", "unsupported")
+KINDS = ("bug", "crash", "hang", "unsupported", "slow")
 
 
 @dataclass(eq=False)
@@ -66,6 +66,15 @@ class Rule:
     @property
     def is_flaky_or_intermittent(self) -> bool:
         return self.action == "flaky" or self.intermittent
+
+    @property
+    def is_slow_skip(self) -> bool:
+        """Its tests are expected to pass, so a pass does not retire it."""
+        return self.action == "skip" and self.issue.kind == "slow"
+
+    @property
+    def is_verified_by_default(self) -> bool:
+        return self.issue.kind != "unsupported" and not self.is_slow_skip
 
     @cached_property
     def behaviour_hash(self) -> str:

@@ -14,7 +14,7 @@ from skipctl.rules.judge import fits_kind
 from skipctl.rules.rules import Issue
 from skipctl.support.text import safe_lines
 
-_MOST_CAUTIOUS_FIRST = ("hang", "crash", "unsupported", "slow", "bug")
+_MOST_CAUTIOUS_FIRST = ("slow", "hang", "crash", "unsupported", "bug")
 
 
 class Filing:
@@ -33,6 +33,9 @@ class Filing:
         issue = self._owner(move)
         if issue and not fits_kind(move.rule["action"], issue.kind):
             return f"{issue.id} has its ticket, but an issue of kind {issue.kind} allows no xfail"
+        is_skip = move.rule["action"] == "skip"
+        if issue and is_skip and (move.kind == "slow") != (issue.kind == "slow"):
+            return f"{issue.id} has its ticket, but only one of the two is for slow tests"
         return None
 
     def file(self, moves: Sequence[Move], changes: Changes) -> dict[Move, str]:

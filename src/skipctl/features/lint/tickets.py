@@ -21,21 +21,26 @@ def check_tickets(database: Database, trackers: TrackerState) -> Iterator[Findin
     for issue in database.issues:
         document = database.documents[issue.id]
         root = document.root
-        if not issue.links:
+        is_slow = bool(issue.rules) and all(rule.is_slow_skip for rule in issue.rules)
+        if not issue.links and not is_slow:  # nothing is broken, so there may be no ticket
             yield finding_at("no-link", document, root.find("title"), "the issue has no link")
         yield from _check_links(issue, document, trackers, owners)
         if issue.expires and issue.expires < today:
             message = f"the issue expired on {issue.expires}"
             yield finding_at("expired", document, root.find("expires"), message, issue.expires)
         records = list(filter(None, trackers.records(issue)))
-        is_meant_to_stay = issue.kind == "unsupported" and all(
+        is_meant_to_stay = (is_slow or issue.kind == "unsupported") and all(
             r.resolution != "fixed" for r in records
         )
         if issue.rules and trackers.of_issue(issue) == "closed" and not is_meant_to_stay:
             how = ", ".join(dict.fromkeys(r.resolution or "no reason given" for r in records))
             stale = "; last known state" if any(record.stale for record in records) else ""
             message = f"its ticket is closed ({how}{stale}), but its tests are still hidden"
-            yield finding_at("closed-ticket", document, root.find("links", 0), message)
+            finding = finding_at("closed-ticket", document, root.find("links", 0), message)
+            if is_slow:
+                finding.message += f"; if they are quick now, run `skipctl remove {issue.id}`"
+                finding.has_own_remedy = True
+            yield finding
 
 
 def _check_links(

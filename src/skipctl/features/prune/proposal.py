@@ -107,7 +107,7 @@ class _IssuePruner:
         wanted = {"skip": self.options.skip_to_xfail, "xfail": self.options.xfail_to_flaky}
         # The skips go last: their tests may join an xfail rule, whose evidence is then out of date.
         for evidence in sorted(remaining, key=lambda evidence: evidence.rule.action == "skip"):
-            if wanted.get(evidence.rule.action):
+            if wanted.get(evidence.rule.action) and not evidence.rule.is_slow_skip:
                 is_known = self._is_fleet_known(evidence.rule)
                 edits += reclassify(editor, evidence, is_fleet_known=is_known)
         if not edits:
@@ -189,7 +189,9 @@ class _IssuePruner:
                 for test, seen in target.results.items()
                 if test not in target.fixed and any(s.result.verdict == "fixed" for s in seen)
             ]
-            if disputed:
+            if disputed and evidence.rule.is_slow_skip:
+                yield f"{issue}: kept although its tests pass, since its kind is slow"
+            elif disputed:
                 yield (
                     f"{issue}: the machines of {name} disagree on "
                     f"{count(len(disputed), 'test')}, such as {disputed[0]}"
@@ -220,9 +222,14 @@ class _IssuePruner:
                 )
 
     def _note_lacking(self, proposal: Proposal, rules: list[RuleEvidence]) -> None:
-        targets = (target for rule in rules for target in rule.targets)
+        # No evidence is expected for what verify leaves out by default.
+        is_verified = any(each.known for each in rules)
+        expected = (
+            each
+            for each in rules
+            if not each.rule.is_slow_skip and (is_verified or each.rule.is_verified_by_default)
+        )
+        targets = (target for each in expected for target in each.targets)
         names = [target.name for target in targets if State.UNKNOWN in target.states.values()]
-        # Verify leaves unsupported features out by default, so no evidence is expected for them.
-        is_expected = self.issue.kind != "unsupported" or any(rule.known for rule in rules)
-        if names and is_expected:
+        if names:
             proposal.lacking.append({"issue": self.issue.id, "targets": list(dict.fromkeys(names))})

@@ -99,6 +99,8 @@ class TargetEvidence:
         self.fixed = {
             n for n, seen in self.results.items() if all(s.result.verdict == "fixed" for s in seen)
         }
+        if self.rule.is_slow_skip:
+            self.fixed = set()
         self.machine = target.machine
         self._matcher = runs.matcher
         self._on_source = cache(lambda source: Matcher([], source.machine))

@@ -10,7 +10,7 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import Data, written_rule
 from skipctl.features.triage.add_request import Request
-from skipctl.features.triage.filing import Surroundings, draft_rules, write_issue
+from skipctl.features.triage.filing import Surroundings, draft_rules, existing_issue, write_issue
 from skipctl.features.triage.findings import Findings
 from skipctl.features.triage.gathering import gather
 from skipctl.features.triage.inferring import Inference
@@ -60,6 +60,10 @@ def add_issue(database: Database, request: Request) -> Addition:
         request = replace(request, link=[request.source, *request.link])
     tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
     root = path_parts(str(layout.repository_root(database.folder)))
+    if _is_for_slow_tests(database, request):
+        if request.action not in (None, "skip") or request.env:
+            raise SkipctlError("the kind slow is for skips; leave out --action and --env")
+        request = replace(request, action="skip", kind="slow")
     around = Surroundings(found, tests, root)
     parts = split(database, found, request) if request.split else [Part(found, request)]
     drafts = [draft_rules(part.found, part.request, around) for part in parts]
@@ -84,14 +88,25 @@ def add_issue(database: Database, request: Request) -> Addition:
         path, is_new = database.folder / editor.name, editor.name not in database.files
         text = decode(contents[editor.name], path)[0]
         issues.append(FiledIssue(path, text, is_new, editor.name in changes.contents, part.cause))
-        doubts += _doubts(part.found, rules, [*request.link, *editor.issue.links])
+        doubts += _doubts(part.found, rules)
+        links = [*request.link, *editor.issue.links]
+        if request.kind != "slow" and not any(map(parse_ticket, links)):
+            doubts.append("could not tell the ticket; give --link")
     if not request.dry_run:
         changes.apply()
     doubts = list(dict.fromkeys(doubts))
     return Addition(issues, doubts, found.victims, found.inferences, found.retired)
 
 
-def _doubts(found: Findings, rules: Sequence[Data], links: Sequence[str]) -> list[str]:
+def _is_for_slow_tests(database: Database, request: Request) -> bool:
+    """Tests that join a slow issue are slow too, unless something says that they fail."""
+    if request.kind or request.action or request.env or request.error or request.source:
+        return request.kind == "slow"
+    existing = existing_issue(database, request.issue_id, request.link)
+    return existing is not None and existing.kind == "slow"
+
+
+def _doubts(found: Findings, rules: Sequence[Data]) -> list[str]:
     unknown = []
     # What an inferred condition leaves out was found not to matter.
     scopes = [failure.scope for failure in found.failures if not failure.inference]
@@ -109,6 +124,4 @@ def _doubts(found: Findings, rules: Sequence[Data], links: Sequence[str]) -> lis
         unknown.append("the error, so any failure is accepted; give --error")
     if any("::*::" in text for rule in rules for text in rule["tests"]):
         unknown.append("a test's class, so it is listed with and without one")
-    if not any(map(parse_ticket, links)):
-        unknown.append("the ticket; give --link")
     return [f"could not tell {text}" for text in unknown]

@@ -188,7 +188,7 @@ class Check:
         elif decision and outcome.status is not Status.SKIPPED:
             # A failed attempt before a rerun looks like a pass, so a second case voids the first.
             may_pass = decision.action == "workaround" or any(
-                rule.is_flaky_or_intermittent for rule in decision.deciding_rules
+                r.is_flaky_or_intermittent or r.is_slow_skip for r in decision.deciding_rules
             )
             is_first = (own, located.id) not in state.seen_under_a_rule
             if not may_pass and outcome.status is Status.PASSED and is_first:

@@ -65,7 +65,7 @@ def restoring(database: Database, found: Findings, request: Request) -> Request:
     found.reproduce = old.reproduce
     # A crash or a hang may have come back as a plain failure, and the reverse.
     is_plain = kind_for(failure.outcome for failure in found.failures) == "bug"
-    keeps_kind = is_plain and old.kind not in STATUS_OF_KIND
+    keeps_kind = is_plain and old.kind not in (*STATUS_OF_KIND, "slow")
     return replace(
         request,
         issue_id=request.issue_id or (None if today else old.id),

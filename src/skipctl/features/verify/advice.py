@@ -20,6 +20,8 @@ class Advice:
     steps: list[str]
     notable: list[Result]
     """The results that the steps are about."""
+    removable: int
+    """The fixed tests that `prune` may free."""
 
 
 def advise(issues: Sequence[Issue], evidence: Evidence, matcher: Matcher) -> list[Advice]:
@@ -46,8 +48,11 @@ def _advise(issue: Issue, results: list[Result], matcher: Matcher, *, is_whole: 
     counts: Counter[str] = Counter(result.verdict for result in results)
     known_flaky = {rule.index for rule in issue.rules if rule.is_flaky_or_intermittent}
     newly_flaky = [r for r in results if r.verdict == "flaky" and r.rule not in known_flaky]
-    fixed = counts["fixed"]
+    slow = {rule.index for rule in issue.rules if rule.is_slow_skip}
+    fixed = sum(r.verdict == "fixed" and r.rule not in slow for r in results)
     steps = []
+    if fixed < counts["fixed"]:
+        steps.append("keep what is skipped for being slow")
     if fixed < len(results) or not is_whole:
         these = "this 1" if fixed == 1 else f"these {fixed:,}"
         where = "" if is_whole else " seen here"
@@ -67,6 +72,5 @@ def _advise(issue: Issue, results: list[Result], matcher: Matcher, *, is_whole: 
         steps.append("nothing proven" if counts["not-run"] == len(results) else "keep")
     notable = [r for r in results if r.verdict not in ("still-failing", "flaky") and r.finished]
     notable += [r for r in results if r.verdict == "still-failing" and r.rehearsed]
-    return Advice(
-        issue, counts, steps, sorted(notable + newly_flaky, key=lambda r: (r.verdict, r.test))
-    )
+    notable = sorted(notable + newly_flaky, key=lambda r: (r.verdict, r.test))
+    return Advice(issue, counts, steps, notable, fixed)

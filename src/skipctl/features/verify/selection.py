@@ -36,11 +36,10 @@ def choose_rules(
     issues = named_issues(database.issues, names) if names else database.issues
     if kinds:
         issues = [issue for issue in issues if issue.kind in kinds]
-    elif not names:
-        issues = [issue for issue in issues if issue.kind != "unsupported"]
     if closed:
         state = TrackerState.read(database.folder)
         if not state.tickets:
             raise SkipctlError("no ticket's state is recorded yet; run `skipctl sync` first")
         issues = [issue for issue in issues if state.of_issue(issue) == "closed"]
-    return [rule for issue in issues for rule in issue.rules]
+    rules = (rule for issue in issues for rule in issue.rules)
+    return [rule for rule in rules if names or kinds or rule.is_verified_by_default]
