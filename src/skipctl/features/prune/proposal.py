@@ -10,6 +10,7 @@ from skipctl.database.loading import Database
 from skipctl.edit.changes import Changes
 from skipctl.edit.editor import IssueEditor
 from skipctl.features.prune import targets as fleet
+from skipctl.features.prune.closing import closable_links
 from skipctl.features.prune.edits import CodeEdit, Edit
 from skipctl.features.prune.evidence_set import EvidenceSet, key_of
 from skipctl.features.prune.issue_evidence import IssueEvidence
@@ -20,7 +21,6 @@ from skipctl.features.prune.set_aside import SetAside
 from skipctl.features.prune.targets import Target
 from skipctl.features.prune.unless_edits import TargetException, exempt_everywhere
 from skipctl.features.prune.waiting import Waiting, waiting_for_passes
-from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
@@ -48,13 +48,8 @@ class Proposal:
     waiting: list[Waiting] = field(default_factory=list)
     """With a history: the tests that need more passes in CI."""
 
-    @property
-    def closable(self) -> list[str]:
-        """The tickets that no remaining known issue links to."""
-        staying = set(self.changes.database.issues).difference(self.removed)
-        in_use = {link_key(link) for issue in staying for link in issue.links}
-        links = (link for issue in self.removed for link in issue.links if parse_ticket(link))
-        return list(dict.fromkeys(link for link in links if link_key(link) not in in_use))
+    closable: list[str] = field(default_factory=list)
+    """The tickets that nothing in the database refers to any more."""
 
 
 def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> Proposal:
@@ -65,7 +60,7 @@ def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> 
         _IssuePruner(database, issue, targets, evidence_set, options).add_to(proposal)
     proposal.set_aside = evidence_set.set_aside
     proposal.notes[:0] = [f"set aside: {entry}" for entry in proposal.set_aside]
-    proposal.changes.result()
+    proposal.closable = closable_links(proposal.removed, proposal.changes.result())
     return proposal
 
 

@@ -1,10 +1,12 @@
 """The text of the pull request that retires entries."""
 
+import re
 from collections import defaultdict
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from skipctl.features.prune.edits import Edit
 from skipctl.features.prune.proposal import Proposal
+from skipctl.model.links import parse_ticket
 from skipctl.results.evidence import REACHES
 from skipctl.support.text import count, markdown, markdown_code
 
@@ -17,6 +19,12 @@ _REHEARSALS = {
 _IN_CI = "passed in CI"
 _TESTS_LISTED = 20
 _BODY_CHARACTERS = 60_000  # GitHub takes 65,536
+# The first letter of one of GitHub's closing keywords, where a ticket may follow.
+_CLOSING_KEYWORD = re.compile(
+    r"(?<![a-z])(?=(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\W_]{1,20}"
+    r"(?:(?<=#)\d|gh-\d|https?:|[\w.\\-]{1,200}/[\w./\\-]{1,200}[#/]\d))[a-z]",
+    re.IGNORECASE,
+)
 
 
 def title(proposal: Proposal) -> str:
@@ -52,11 +60,33 @@ def _autolink(url: str) -> str:
     return f"<{quote(url, safe=':/?&=#%+@')}>"
 
 
+def _ticket_line(url: str) -> str:
+    ticket = parse_ticket(url)
+    if ticket is None or ticket.tracker != "github":
+        return f"- {_autolink(url)}"
+    # In full, since `owner/repo#1` would mean a ticket on the pull request's own host.
+    site = f"{urlsplit(url).scheme}://{quote(ticket.site, safe=':')}"
+    return f"- Closes {site}/{ticket.project}/issues/{ticket.number}"
+
+
+def _closing_nothing(text: str) -> str:
+    """Markdown's escapes are not enough: the text is also a commit's message."""
+    return _CLOSING_KEYWORD.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
+
+
 def body(proposal: Proposal) -> str:
     lines = [f"{_opening(proposal)} Each edit goes as far as that proves."]
     if proposal.closable:
-        lines += ["", "## Tickets that can be closed", ""]
-        lines += [f"- {_autolink(url)}" for url in proposal.closable]
+        lines += ["", "## Tickets that nothing refers to any more", ""]
+        lines += map(_ticket_line, proposal.closable)
+    text = "\n".join([*lines, _closing_nothing(_changes(proposal))]) + "\n"
+    if len(text) > _BODY_CHARACTERS:
+        text = text[:_BODY_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the diff.\n"
+    return text
+
+
+def _changes(proposal: Proposal) -> str:
+    lines: list[str] = []
     by_issue: dict[str, list[Edit]] = defaultdict(list)
     for edit in proposal.edits:
         by_issue[edit.issue].append(edit)
@@ -78,10 +108,7 @@ def body(proposal: Proposal) -> str:
         if removal.links:
             lines += ["", f"It refers to {', '.join(map(_autolink, removal.links))}."]
         lines += ["", *_edit_lines(removal)]
-    text = "\n".join(lines) + "\n"
-    if len(text) > _BODY_CHARACTERS:
-        text = text[:_BODY_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the diff.\n"
-    return text
+    return "\n".join(lines)
 
 
 def _edit_lines(edit: Edit) -> list[str]:
