@@ -29,3 +29,49 @@ ISSUES = {
 )
 def test_issues_must_pass_every_filter(wanted, ids):
     assert [entry["id"] for entry in list_issues(database(ISSUES).catalog, wanted)] == list(ids)
+
+
+SEARCHED = {
+    "x": {
+        "title": "Größe is wrong",
+        "notes": "Seen since\nthe new driver",
+        "links": "https://github.com/Intel/Ops/issues/12",
+        "rules": [
+            {
+                "action": "xfail",
+                "error": "Bad tile (3)",
+                "tests": "xpu/test_a.py::TestXPU::test_add_*",
+                "dtypes": "float16",
+            }
+        ],
+    },
+    "y": {"title": "B", "rules": [{**SKIP, "tests": ["test_b.py", "test_c.py::*", r"re:Conv\dd"]}]},
+    "z": {"title": "C", "rules": [{**SKIP, "tests": "re:.*", "files": "slow/"}]},
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("GRÖSSE", "x"),
+        ("since the NEW", "x"),
+        ("intel/ops#12", "x"),
+        ("http://www.github.com/intel/ops/issues/12#issuecomment-3", "x"),
+        ("tile (3", "x"),
+        ("TEST_A.py", "x"),
+        ("test/xpu/test_a.py::TestXPU::test_add_xpu_float16", "x"),
+        ("test\\xpu\\test_a.py::testxpu::test_add_xpu_float16", "x"),
+        ("test_a.py::TestXPU::test_add_xpu_float16", "x"),
+        ("test_add_xpu_float16", "x"),
+        ("test_add_xpu_int8", ""),
+        ("cuda/test_a.py::TestXPU::test_add_xpu_float16", ""),
+        ("t/test_b.py::test_any[a b]", "y"),
+        ("test_conv2d", "y"),
+        ("slow/test_d.py::test_any", "z"),
+        ("overflow", ""),
+        ("[(*", ""),
+    ],
+)
+def test_search(text, ids):
+    found = list_issues(database(SEARCHED).catalog, IssueFilter(search=text))
+    assert [entry["id"] for entry in found] == list(ids)

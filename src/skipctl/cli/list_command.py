@@ -11,6 +11,12 @@ from skipctl.support.text import shorten
 
 @click.command("list")
 @options.database_option
+@click.option(
+    "--search",
+    metavar="TEXT",
+    help="Only those with this text in their name, title, notes, links, errors or selectors, in "
+    "any case, or with a pattern that selects this test.",
+)
 @click.option("--owner", metavar="NAME", help="Only this owner's.")
 @click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="Only this kind.")
 @click.option(
@@ -23,6 +29,7 @@ from skipctl.support.text import shorten
 @options.format_option()
 def command(
     databases: options.Databases,
+    search: str | None,
     owner: str | None,
     kind: str | None,
     state: str | None,
@@ -35,11 +42,12 @@ def command(
     \b
     Examples:
       skipctl list --platform bmg --os windows
+      skipctl list --search intel/torch-xpu-ops#1150
       skipctl list --owner @xpu-ops --state closed --format json
     """
     catalog = databases.catalog()
     machine = choice.resolve(catalog) if here or choice.is_given else None
-    entries = list_issues(catalog, IssueFilter(machine, owner, kind, state))
+    entries = list_issues(catalog, IssueFilter(machine, owner, kind, state, search))
     if output_format == "json":
         print_json({"issues": entries})
     elif entries:

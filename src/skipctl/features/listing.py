@@ -1,4 +1,4 @@
-"""Choose known issues by owner, kind, state and machine."""
+"""Choose known issues by owner, kind, state, machine and text."""
 
 import datetime
 import re
@@ -7,7 +7,11 @@ from typing import Any
 
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import Machine
-from skipctl.rules.rules import Issue
+from skipctl.model.links import link_key, tickets_of
+from skipctl.model.nodeid import NodeId
+from skipctl.rules.patterns import REGEX_PREFIX
+from skipctl.rules.rules import Issue, Rule
+from skipctl.rules.selectors import Selector, parse_file, parse_selector
 from skipctl.support.errors import display_path
 from skipctl.trackers.state import TrackerState
 
@@ -20,6 +24,7 @@ class IssueFilter:
     owner: str | None = None
     kind: str | None = None
     state: str | None = None
+    search: str | None = None
 
     def accepts(self, issue: Issue, tracker_state: str) -> bool:
         if self.machine and not any(rule.covers(self.machine) for rule in issue.rules):
@@ -28,9 +33,63 @@ class IssueFilter:
             return False
         if self.kind not in (None, issue.kind):
             return False
+        if self.search and not _is_found(issue, self.search.strip()):
+            return False
         if self.state == "expired":
             return _is_expired(issue)
         return self.state in (None, tracker_state)
+
+
+def _is_found(issue: Issue, search: str) -> bool:
+    texts = [issue.id, issue.title, issue.notes or "", *issue.links]
+    texts += [ticket.label for ticket in tickets_of(issue.links)]
+    for rule in issue.rules:
+        texts += [*rule.error, *rule.tests, *rule.files]
+        texts += [text for entry in rule.unless for text in entry.get("tests", ())]
+    wanted = _folded(search)
+    if any(wanted in _folded(text) for text in texts):
+        return True
+    if link_key(search) in map(link_key, issue.links):
+        return True
+    test = NodeId.parse(search.lower())
+    return any(_may_select(rule, test) for rule in issue.rules)
+
+
+def _folded(text: str) -> str:
+    """Notes are wrapped, so any space is like another."""
+    return " ".join(text.casefold().split())
+
+
+def _may_select(rule: Rule, test: NodeId) -> bool:
+    """`test` is in lower case, and may lack its path or its class, or the start of its path."""
+    if not test.names or any(" " in name for name in test.names):
+        return False
+    if rule.dtypes and test.dtypes and test.dtypes.isdisjoint(rule.dtypes):
+        return False
+    files = [parse_file(text.lower()) for text in rule.files]
+    if test.path and files and not any(_may_hold(file, test) for file in files):
+        return False
+    return any(_selector_fits(rule, text, test) for text in rule.tests)
+
+
+def _may_hold(selector: Selector, test: NodeId) -> bool:
+    if not selector.is_folder:
+        selector = selector._replace(path=selector.path[-len(test.path) :])
+    return selector.matches_path(test.path, ())
+
+
+def _selector_fits(rule: Rule, text: str, test: NodeId) -> bool:
+    """A selector for all of a file would fit any word, so it needs the file."""
+    if (regex := parse_selector(text).regex) is not None:
+        anycase = f"{REGEX_PREFIX}(?i){regex}"
+        is_for_all = rule.selector_matches(anycase, NodeId.parse("_"))
+        return (bool(test.path) or not is_for_all) and rule.selector_matches(anycase, test)
+    selector = parse_selector(text.lower())
+    if test.path:
+        return _may_hold(selector, test) and selector.matches_names(test)
+    names = selector.names[-len(test.names) :]
+    is_for_all = not any(name.strip("*") for name in names)
+    return not is_for_all and selector._replace(path=(), names=names).matches_names(test)
 
 
 def _is_owned_by(issue: Issue, name: str) -> bool:
