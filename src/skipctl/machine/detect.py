@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
 
-from skipctl.machine import visibility
+from skipctl.machine import oneapi, visibility
 from skipctl.machine.gpu import Gpu
 from skipctl.machine.packages import installed_version
 from skipctl.machine.platforms import BACKENDS, CPU, UNKNOWN_GPU, PlatformTable, parse_pci_id
@@ -45,7 +45,8 @@ def detect(table: PlatformTable, environ: Mapping[str, str], device: str | None)
             "`skipctl detect` lists them"
         )
     chosen = candidates[index] if candidates else None
-    return Detection(gpus, chosen, _warnings(chosen, visible, asked=bool(device)))
+    warnings = _warnings(chosen, visible, asked=bool(device))
+    return Detection(gpus, chosen, warnings + oneapi.numbering_warnings(gpus, chosen, environ))
 
 
 def _parse_device(device: str | None, table: PlatformTable) -> tuple[str | None, int]:

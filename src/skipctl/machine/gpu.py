@@ -13,6 +13,8 @@ class Gpu:
     pci_id: str | None = None
     ip_version: str | None = None
     integrated: bool = False
+    tiles: int | None = None
+    """How many its card has, if the source says."""
     fp64: bool | None = None
     driver: dict[str, str] = field(default_factory=dict)
     source: str = ""

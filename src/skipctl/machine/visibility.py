@@ -1,13 +1,11 @@
 """The variables that hide GPUs, for the sources that do not obey them by themselves."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from skipctl.machine import oneapi
 from skipctl.machine.gpu import Gpu
-from skipctl.support.errors import SkipctlError
 
-_MASKS = {"xpu": "ZE_AFFINITY_MASK", "cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
-_SELECTOR = "ONEAPI_DEVICE_SELECTOR"
+_MASKS = {"xpu": oneapi.MASK, "cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 
 
 def _keep(gpus: list[Gpu], indices: list[int], variable: str) -> list[Gpu]:
@@ -40,8 +38,8 @@ def mask_listed(gpus: list[Gpu], backend: str, environ: Mapping[str, str]) -> li
     """Apply a backend's masks to GPUs that the operating system listed."""
     variable = _MASKS[backend]
     if backend == "xpu":
-        cards = re.findall(r"(?:^|,)\s*(\d{1,6})", environ.get(variable, ""))
-        return _keep(gpus, sorted(map(int, cards)), variable) if cards else gpus
+        devices, indices = oneapi.devices_of(gpus, environ)
+        return devices if indices is None else _keep(devices, indices, variable)
     if backend == "rocm":
         gpus = _apply_list(gpus, "ROCR_VISIBLE_DEVICES", environ)
         variable = variable if variable in environ else _MASKS["cuda"]
@@ -50,41 +48,27 @@ def mask_listed(gpus: list[Gpu], backend: str, environ: Mapping[str, str]) -> li
 
 def apply_oneapi_selector(gpus: list[Gpu], environ: Mapping[str, str]) -> list[Gpu] | None:
     """Apply ONEAPI_DEVICE_SELECTOR. None: its form is one that only the SYCL runtime can read."""
-    text = environ.get(_SELECTOR, "").strip().lower()
-    if not text:
+    if not environ.get(oneapi.SELECTOR, "").strip():
         return gpus
-    everything = set(range(len(gpus)))
-    accepted: set[int] = set()
-    discarded: set[int] = set()
-    terms = [term.strip() for term in text.split(";") if term.strip()]
-    for term in terms:
-        found = re.fullmatch(r"(!?)(\*|\w+):((?:\*|gpu|cpu|fpga|\d{1,6}|,)+)", term)
-        if not found:
-            return None
-        if found[2] in ("*", "level_zero"):
-            devices = set(found[3].split(","))
-            named = {int(device) for device in devices if device.isdecimal()}
-            if devices & {"*", "gpu"}:
-                named = everything
-            if found[1] == "!":
-                discarded |= named
-            else:
-                accepted |= named
-    if all(term.startswith("!") for term in terms):
-        accepted = everything
-    return _keep(gpus, sorted(accepted - discarded), _SELECTOR)
+    indices = oneapi.selected(len(gpus), environ)
+    return None if indices is None else _keep(gpus, indices, oneapi.SELECTOR)
 
 
-def pin_device(backend: str | None, index: int, environ: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that leave a process only the `index`th of the GPUs visible now."""
-    variables = [_MASKS[backend]] if backend in _MASKS else list(_MASKS.values())
+def pin_devices(
+    backend: str | None, indices: Sequence[int], environ: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the variables that leave a process only these of the GPUs visible now."""
     pinned = {}
-    for variable in variables:
+    for name in [backend] if backend in _MASKS else _MASKS:
+        if name == "xpu":
+            pinned.update(oneapi.pin(indices, environ))
+            continue
+        variable = _MASKS[name]
         inherited = environ.get(variable, "")
         if backend == "rocm" and variable not in environ:
             inherited = environ.get(_MASKS["cuda"], "")
-        entries = [entry.strip() for entry in inherited.split(",") if entry.strip()]
-        if entries and index >= len(entries):
-            raise SkipctlError(f"there is no device {index}: {variable} leaves {len(entries)}")
-        pinned[variable] = entries[index] if entries else str(index)
+        if entries := [entry.strip() for entry in inherited.split(",") if entry.strip()]:
+            pinned[variable] = oneapi.pick(entries, indices, variable)
+        else:
+            pinned[variable] = ",".join(map(str, indices))
     return pinned

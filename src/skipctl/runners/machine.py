@@ -14,7 +14,7 @@ from skipctl.machine.packages import canonical_name
 from skipctl.machine.platforms import CPU
 from skipctl.machine.probes.runner import ProbeError
 from skipctl.machine.resolve import detect_device, parse_overrides, with_claims, with_host_facts
-from skipctl.machine.visibility import pin_device
+from skipctl.machine.visibility import pin_devices
 from skipctl.support.errors import SkipctlError
 
 _ALWAYS_RECORDED = {"packages": ("python", "torch", "triton", "triton-xpu", "pytorch-triton-xpu")}
@@ -83,7 +83,7 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
 def _pinned_device(
     catalog: Catalog, backend: str | None, index: int, environ: Mapping[str, str]
 ) -> Machine:
-    pinned = {**environ, **pin_device(backend, index, environ)}
+    pinned = {**environ, **pin_devices(backend, [index], environ)}
     try:
         return detect_device(catalog.table, backend, pinned)
     except ProbeError:

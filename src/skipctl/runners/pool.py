@@ -10,7 +10,7 @@ from typing import TypeVar
 from skipctl.machine.facts import Machine
 from skipctl.machine.platforms import CPU, UNKNOWN_GPU
 from skipctl.machine.resolve import detect_device
-from skipctl.machine.visibility import pin_device
+from skipctl.machine.visibility import pin_devices
 from skipctl.runners.runner import Runner
 from skipctl.runners.supervisor import StoppedError
 from skipctl.support.errors import SkipctlError
@@ -43,8 +43,7 @@ class Devices:
 
     def _pinned(self, runner: Runner, group: Sequence[int]) -> Runner:
         environment = runner.context.environment
-        masks = [pin_device(self.machine.backend, index, environment) for index in group]
-        mask = {name: ",".join(one[name] for one in masks) for name in masks[0]}
+        mask = pin_devices(self.machine.backend, group, environment)
         return replace(runner, context=replace(runner.context, environment={**environment, **mask}))
 
     def is_visible(self, runner: Runner) -> bool:

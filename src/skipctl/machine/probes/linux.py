@@ -40,10 +40,17 @@ def _intel(root: Path) -> list[Gpu]:
                 backend="xpu",
                 pci_id=f"0x{found[1].lower()}",
                 integrated=slot == "0000:00:02.0",
+                tiles=_tiles(node / "device"),
                 source="sysfs",
             )
             by_slot[slot] = _with_access(gpu, root / "dev/dri" / node.name)
     return [by_slot[slot] for slot in sorted(by_slot)]
+
+
+def _tiles(device: Path) -> int | None:
+    """The xe driver lists tiles. i915 lists GTs, which on a discrete card are its tiles."""
+    folders = [*device.glob("tile[0-9]*")] or [*device.glob("drm/card*/gt/gt[0-9]*")]
+    return len(folders) or None
 
 
 def _nvidia(root: Path) -> list[Gpu]:
