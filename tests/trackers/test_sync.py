@@ -1,48 +1,9 @@
 import base64
-import contextlib
-import http.server
 import json
-import threading
-import time
 
 import pytest
 
-TOKEN = "s3cret-token"
-
-
-class Server(http.server.ThreadingHTTPServer):
-    """Answers each path with its (status, body, headers) in turn; the last one repeats."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers, self.requests = {}, []
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        answers = self.server.answers.get(self.path.partition("?fields")[0], [(404, {}, {})])
-        status, body, headers = answers.pop(0) if len(answers) > 1 else answers[0]
-        if status is None:
-            time.sleep(2)
-            return
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def serving():
-    with Server() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
+from tests.support.tracker import TOKEN, ok, serving
 
 
 @pytest.fixture
@@ -62,10 +23,6 @@ def tracker(project):
 def stranger():
     with serving() as server:
         yield server
-
-
-def ok(**body):
-    return 200, body, {}
 
 
 def sync(project, tracker, answers, status=0):
@@ -200,3 +157,115 @@ def test_add_from_a_tickets_address(project, tracker):
     project.skipctl("add", "--from", f"{tracker.url}/o/r/issues/3")
     assert project.actions(["t/test_a.py::test_f"], "--platform", "bmg") == ["xfail"]
     assert project.json("list")["issues"][0]["links"] == [f"{tracker.url}/o/r/issues/3"]
+
+
+def jira_ticket(key):
+    return ok(key=key, fields={"status": {"statusCategory": {"key": "done"}}})
+
+
+def test_jiras_gateway_gets_the_token_and_the_site_names_the_links(project, tracker, stranger):
+    tracker.answers["/ex/jira/ID/rest/api/2/issue/GSD-1"] = [jira_ticket("NEW-1")]
+    project.issue("a", links=f"{stranger.url}/browse/GSD-1")
+    gateway = f"{tracker.url}/ex/jira/ID"
+    done = project.skipctl("sync", env={"JIRA_URL": gateway}, status=1)
+    assert "JIRA_API_URL" in done.stderr
+    done = project.skipctl("sync", env={"JIRA_URL": None, "JIRA_API_URL": gateway}, status=2)
+    assert "set JIRA_URL" in done.stderr
+    assert tracker.requests == []
+    found = project.json("sync", env={"JIRA_URL": stranger.url, "JIRA_API_URL": gateway})
+    [record] = found["tickets"].values()
+    assert (record["state"], record["moved_to"]) == ("closed", f"{stranger.url}/browse/NEW-1")
+    assert [token for _, token in tracker.requests] == [f"Bearer {TOKEN}"]
+    assert stranger.requests == []
+
+
+@pytest.mark.parametrize(
+    ("links", "has_jira", "reason"),
+    [
+        ([], True, ""),
+        (["{own}/wiki"], True, ""),
+        (["{own}/o/r/issues/1"], True, ""),
+        (["{own}/o/r/issues/1", "{other}/browse/A-1"], False, ""),
+        (["{own}/jira/browse/A-1", "{other}/browse/A-1", "{other}/o/r/issues/1"], True, ""),
+        (["{own}/o/r/issues/1", "{other}/browse/A-1"], True, "JIRA_URL matches no Jira link"),
+        (["{own}/o/r/issues/1", "{own}/browse/A-1"], True, "JIRA_URL matches no Jira link"),
+        (["{other}/browse/A-1"], False, "no ticket was read; set JIRA_URL"),
+        (["{other}/o/r/issues/1"], True, "no ticket was read; set GITHUB_API_URL"),
+        (["{own}/o/r/issues/1", "{own}/o/r/issues/2"], True, "1 ticket could not be read"),
+    ],
+)
+def test_exit_status(project, tracker, stranger, links, has_jira, reason):
+    tracker.answers["/api/v3/repos/o/r/issues/1"] = [ok(state="open")]
+    tracker.answers["/jira/rest/api/2/issue/A-1"] = [jira_ticket("A-1")]
+    project.issue("a", links=[link.format(own=tracker.url, other=stranger.url) for link in links])
+    env = {} if has_jira else {"JIRA_URL": None}
+    done = project.skipctl("sync", env=env, status=1 if reason else 0)
+    assert reason in done.stderr
+    assert stranger.requests == []
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "token", "is_refused"),
+    [
+        *[(status, "AUTHENTICATED_FAILED", TOKEN, True) for status in (200, 302, 404, 429, 500)],
+        (200, "OUT, AUTHENTICATED_FAILED", TOKEN, True),
+        (403, "AUTHENTICATION_DENIED", TOKEN, True),
+        (200, "AUTHENTICATED_FAILED", None, False),
+        (200, "OK", TOKEN, False),
+    ],
+)
+def test_jira_serves_a_bad_token_as_anonymous(project, tracker, status, reason, token, is_refused):
+    headers = {"X-Seraph-LoginReason": reason, "Location": "/login", "Retry-After": "0"}
+    for key in ("A-1", "A-2"):
+        tracker.answers[f"/jira/rest/api/2/issue/{key}"] = [(status, jira_ticket(key)[1], headers)]
+        project.issue(key.lower(), links=f"{tracker.url}/jira/browse/{key}")
+    found = project.json("sync", env={"JIRA_TOKEN": token}, status=int(is_refused))
+    assert len(tracker.requests) == (1 if is_refused else 2)
+    for record in found["tickets"].values():
+        assert ("check JIRA_TOKEN" in (record["problem"] or "")) == is_refused
+
+
+BOT = "pytorchmergebot"
+EVENTS = "/api/v3/repos/o/r/issues/1/events?per_page=100"
+
+
+def pull_request(*labels, merged_at=None, closed_by=None):
+    return ok(
+        state="closed",
+        pull_request={"merged_at": merged_at},
+        labels=[{"name": name} for name in labels],
+        closed_by=closed_by and {"login": closed_by},
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "closers", "resolution"),
+    [
+        (pull_request("Merged", "autorevert: disable"), ["author"], "fixed"),
+        (pull_request("Merged", "Reverted", closed_by=BOT), [BOT, "author"], "reverted"),
+        (pull_request("Merged", "Reverted"), [BOT, "author", BOT], "fixed"),
+        (pull_request("merged", "reverted"), [BOT, None], "reverted"),
+        (pull_request("Merged", "Reverted x2"), [BOT, BOT, "author"], "reverted"),
+        (pull_request("Reverted", merged_at="2026-01-01T00:00:00Z"), [BOT], "reverted"),
+        (pull_request("Merged", "Reverted", closed_by=BOT), [], "fixed"),
+        (pull_request("Merged", "Reverted"), [], "reverted"),
+    ],
+)
+def test_a_reverted_pull_request_is_fixed_only_if_it_landed_again(
+    project, tracker, answer, closers, resolution
+):
+    for page, closer in enumerate(closers):
+        events = [
+            {"event": "closed", "actor": closer and {"login": closer}},
+            {"event": "labeled", "actor": {"login": BOT}},
+        ]
+        link = {"Link": f'</page/{page + 1}>; rel="next"'} if page + 1 < len(closers) else {}
+        tracker.answers[f"/page/{page}" if page else EVENTS] = [(200, events, link)]
+    assert sync(project, tracker, {1: [answer]})["1"]["resolution"] == resolution
+
+
+def test_a_revert_is_not_judged_while_its_events_cannot_be_read(project, tracker, stranger):
+    tracker.answers[EVENTS] = [(200, [], {"Link": f'<{stranger.url}/more>; rel="next"'})]
+    records = sync(project, tracker, {1: [pull_request("Reverted", closed_by=BOT)]}, status=1)
+    assert (records["1"]["state"], records["1"]["stale"]) == ("unknown", True)
+    assert stranger.requests == []

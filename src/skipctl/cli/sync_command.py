@@ -2,7 +2,7 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
-from skipctl.cli.output import print_json, print_table, say
+from skipctl.cli.output import inform, print_json, print_table, say
 from skipctl.features.syncing import sync_database
 from skipctl.support.text import count
 from skipctl.trackers.state import Record
@@ -22,8 +22,9 @@ from skipctl.trackers.tracker import DEFAULT_TIMEOUT
 def command(databases: options.Databases, timeout: float, output_format: str) -> int:
     """Record each link's tracker state in trackers.json, for lint, list, verify and report.
 
-    Addresses and tokens come from GITHUB_API_URL, GITHUB_TOKEN, JIRA_URL, JIRA_TOKEN and
-    JIRA_EMAIL. Exits 1 if a tracker gave no answer; its tickets keep their last known state.
+    Addresses and tokens come from GITHUB_API_URL, GITHUB_TOKEN, JIRA_URL, JIRA_API_URL,
+    JIRA_TOKEN and JIRA_EMAIL. A ticket that is not read keeps its last known state. Exits 1 if a
+    tracker gave no answer, if no ticket was read, or if JIRA_URL matches none of the Jira links.
 
     \b
     Examples:
@@ -38,6 +39,8 @@ def command(databases: options.Databases, timeout: float, output_format: str) ->
         if rows := [(r.url, r.state, r.resolution or "", _remark(r)) for r in records]:
             print_table(("ticket", "state", "resolution", "remark"), rows)
         say(f"{count(len(records), 'ticket')}, {sum(r.stale for r in records)} of them not reached")
+    for failure in failures:
+        inform(failure)
     return FINDINGS if failures else 0
 
 

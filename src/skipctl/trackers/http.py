@@ -14,6 +14,7 @@ from skipctl import __version__
 from skipctl.model.links import site_of
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
+from skipctl.trackers.connection import open_transport, proxy_for, refused_certificate
 
 _REDIRECTS = 5
 _ATTEMPTS = 3
@@ -21,11 +22,16 @@ _LONGEST_WAIT_SECONDS = 60
 _SERVER_ERROR_WAIT_SECONDS = 0.5
 _FAILURES_IN_A_ROW = 3
 _RESPONSE_BYTES = 32 * limits.MEGABYTE
+_FAILED_LOGINS = {"AUTHENTICATED_FAILED", "AUTHENTICATION_DENIED"}
 _CAUSES = {403: "no permission", 404: "not found, or no permission to see it", 410: "deleted"}
 
 
 class TrackerError(SkipctlError):
     """One request gave no answer."""
+
+
+class UnavailableError(TrackerError):
+    """The tracker works, but does not show this address."""
 
 
 class Answer(NamedTuple):
@@ -53,8 +59,12 @@ def checked_token(variable: str, token: str) -> str:
 class Client:
     """Requests go one at a time. Once the tracker refuses or is down, the rest fail at once."""
 
-    def __init__(self, base: str, headers: Mapping[str, str], timeout: float) -> None:
+    def __init__(
+        self, base: str, headers: Mapping[str, str], timeout: float, login_advice: str
+    ) -> None:
         self.base = base
+        self._login_advice = login_advice
+        self._proxy = proxy_for(httpx.URL(base))
         self._origin = _origin(httpx.URL(base))
         self._timeout = timeout
         self._headers = {
@@ -86,6 +96,7 @@ class Client:
         attempt = 0
         for _ in range(_REDIRECTS + _ATTEMPTS):
             response, body = self._send(address)
+            self._check_login(response)
             if response.has_redirect_location:
                 address = str(response.url.join(response.headers["location"]))
                 continue
@@ -102,13 +113,14 @@ class Client:
 
     def _send(self, address: str) -> tuple[httpx.Response, bytes]:
         deadline = time.monotonic() + self._timeout
+        route = f" through the proxy in {self._proxy.source}" if self._proxy else ""
         try:
             if _origin(httpx.URL(address)) != self._origin:
                 raise TrackerError(
                     "the tracker points to another host (a login page?), which is not followed"
                 )
             self._session = self._session or httpx.Client(
-                headers=self._headers, timeout=self._timeout
+                headers=self._headers, timeout=self._timeout, transport=open_transport(self._proxy)
             )
             with self._session.stream("GET", address) as response:
                 body = bytearray()
@@ -118,20 +130,43 @@ class Client:
                         raise self._failed("the answer does not end")
                 return response, bytes(body)
         except httpx.TimeoutException:
-            raise self._failed(f"no answer in {self._timeout:g} s") from None
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise self._failed(f"cannot reach the tracker ({type(error).__name__})") from None
+            raise self._failed(f"no answer in {self._timeout:g} s{route}") from None
+        except httpx.ProxyError:
+            raise self._proxy_refuses() from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            if reason := refused_certificate(error):
+                raise self._give_up(reason) from None
+            raise self._failed(
+                f"cannot reach the tracker{route} ({type(error).__name__})"
+            ) from None
+
+    def _proxy_refuses(self) -> TrackerError:
+        source = self._proxy.source if self._proxy else "the network"
+        return self._give_up(
+            f"the proxy in {source} refuses the request; check its user name and password, or "
+            "add the tracker's host to NO_PROXY"
+        )
+
+    def _check_login(self, response: httpx.Response) -> None:
+        """More tries with bad credentials can lock the account."""
+        status, headers = response.status_code, response.headers
+        if status == 407:
+            raise self._proxy_refuses()
+        # Jira serves a bad token as it would an anonymous user, and says so only in this header.
+        reasons = headers.get_list("x-seraph-loginreason", split_commas=True)
+        is_ignored = "Authorization" in self._headers and not _FAILED_LOGINS.isdisjoint(reasons)
+        if status == 401 or is_ignored or "x-authentication-denied-reason" in headers:
+            raise self._give_up(
+                f"the tracker refuses the credentials (HTTP {status}); {self._login_advice}"
+            )
 
     def _read(self, response: httpx.Response, body: bytes) -> Answer:
         self._failures = 0
         status = response.status_code
-        # More tries with bad credentials can lock the account.
-        if status == 401 or "x-authentication-denied-reason" in response.headers:
-            raise self._give_up(
-                f"the tracker refuses the credentials (HTTP {status}); check the token"
-            )
+        if status in _CAUSES:
+            raise UnavailableError(f"{_CAUSES[status]} (HTTP {status})")
         if status != 200:
-            raise TrackerError(f"{_CAUSES.get(status, 'an unexpected answer')} (HTTP {status})")
+            raise TrackerError(f"an unexpected answer (HTTP {status})")
         try:
             data = json.loads(body)
         except (ValueError, RecursionError):

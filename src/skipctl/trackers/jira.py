@@ -11,6 +11,9 @@ from skipctl.trackers.state import State
 from skipctl.trackers.tracker import DEFAULT_TIMEOUT, Page, text_at
 
 _STATES: dict[str, State] = {"new": "open", "indeterminate": "open", "done": "closed"}
+_LOGIN_ADVICE = (
+    "check JIRA_TOKEN; a Cloud token needs JIRA_EMAIL, and one with scopes also JIRA_API_URL"
+)
 # Each site names its own resolutions; these are Jira's defaults.
 _RESOLUTIONS = {
     "fixed": r"fixed|done|resolved|completed?",
@@ -21,15 +24,17 @@ _RESOLUTIONS = {
 
 class Jira:
     def __init__(self, environ: Mapping[str, str], timeout: float = DEFAULT_TIMEOUT) -> None:
-        base = checked_address("JIRA_URL", environ["JIRA_URL"])
+        self._home = checked_address("JIRA_URL", environ["JIRA_URL"])
+        # Cloud takes a token with scopes only at its gateway, which no link names.
+        base = checked_address("JIRA_API_URL", environ.get("JIRA_API_URL") or self._home)
         token = checked_token("JIRA_TOKEN", environ.get("JIRA_TOKEN", ""))
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         if token and (email := environ.get("JIRA_EMAIL", "").strip()):
             headers["Authorization"] = (
                 "Basic " + base64.b64encode(f"{email}:{token}".encode()).decode()
             )
-        self.client = Client(base, headers, timeout)
-        self._site = f"{site_of(base)}{urlsplit(base).path}"
+        self.client = Client(base, headers, timeout, _LOGIN_ADVICE)
+        self._site = f"{site_of(self._home)}{urlsplit(self._home).path}"
 
     def serves(self, ticket: Ticket) -> bool:
         return ticket.tracker == "jira" and ticket.site == self._site
@@ -42,7 +47,7 @@ class Jira:
         data = self.client.get(address).data
         if not text_at(data, "key") or not isinstance(data.get("fields"), dict):
             raise TrackerError(
-                "login required: the answer is not an issue; check JIRA_URL and the token"
+                "login required: the answer is not an issue; check Jira's address and JIRA_TOKEN"
             )
         found = data["fields"]
         state = _STATES.get(text_at(found, "status", "statusCategory", "key"), "unknown")
@@ -51,7 +56,7 @@ class Jira:
             word for word, pattern in _RESOLUTIONS.items() if re.fullmatch(pattern, name.lower())
         )
         resolution = (next(known, name) or None) if state == "closed" else None
-        url = f"{self.client.base}/browse/{data['key']}"
+        url = f"{self._home}/browse/{data['key']}"
         return Page(
             url, state, resolution, text_at(found, "summary"), text_at(found, "description")
         )

@@ -23,7 +23,7 @@ class Record(BaseModel):
     url: str
     state: State = "unknown"
     resolution: str | None = None
-    """Why it is closed: fixed, not-planned, duplicate, or the tracker's own word."""
+    """Why it is closed: fixed, not-planned, duplicate, reverted, or the tracker's own word."""
     title: str | None = None
     moved_to: str | None = None
     stale: bool = False

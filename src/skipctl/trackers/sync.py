@@ -1,9 +1,11 @@
 """Ask the trackers about tickets. Addresses and tokens come only from the environment."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from skipctl.model.links import Ticket, parse_ticket
+from skipctl.model.links import Ticket, parse_ticket, tickets_of
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import count
 from skipctl.trackers.github import GitHub
 from skipctl.trackers.http import TrackerError
 from skipctl.trackers.jira import Jira
@@ -13,10 +15,6 @@ from skipctl.trackers.tracker import DEFAULT_TIMEOUT, Page, Tracker
 _VARIABLES = {"github": "GITHUB_API_URL", "jira": "JIRA_URL"}
 
 
-class ForeignHostError(TrackerError):
-    """The ticket is on a host that the environment does not name."""
-
-
 @contextlib.contextmanager
 def open_trackers(
     environ: Mapping[str, str], timeout: float = DEFAULT_TIMEOUT
@@ -24,6 +22,8 @@ def open_trackers(
     trackers: list[Tracker] = [GitHub(environ, timeout)]
     if environ.get("JIRA_URL"):
         trackers.append(Jira(environ, timeout))
+    elif environ.get("JIRA_API_URL"):
+        raise SkipctlError("JIRA_API_URL is set alone; set JIRA_URL to the site that links name")
     try:
         yield trackers
     finally:
@@ -35,17 +35,16 @@ def fetch(trackers: Sequence[Tracker], ticket: Ticket, *, with_body: bool = Fals
     for tracker in trackers:
         if tracker.serves(ticket):
             return tracker.fetch(ticket, with_body=with_body)
-    raise ForeignHostError(
+    raise TrackerError(
         f"not contacted, as {_VARIABLES[ticket.tracker]} does not name {ticket.site}"
     )
 
 
 def synchronize(
-    links: Iterable[str], known: TrackerState, trackers: Sequence[Tracker]
-) -> tuple[TrackerState, int]:
-    """Return the new state, and the number of tickets that a configured tracker did not give."""
+    links: Sequence[str], known: TrackerState, trackers: Sequence[Tracker]
+) -> tuple[TrackerState, list[str]]:
+    """Return the new state, and the reasons for which the sync counts as failed."""
     records: dict[str, Record] = {}
-    failures = 0
     for link in links:
         ticket = parse_ticket(link)
         if ticket is None or ticket.key in records:
@@ -53,7 +52,6 @@ def synchronize(
         try:
             page = fetch(trackers, ticket)
         except TrackerError as error:
-            failures += not isinstance(error, ForeignHostError)
             last = known.tickets.get(ticket.key) or Record(url=link)
             records[ticket.key] = last.model_copy(update={"stale": True, "problem": str(error)})
             continue
@@ -65,4 +63,25 @@ def synchronize(
             title=page.title,
             moved_to=page.url if now_at and now_at.label != ticket.label else None,
         )
-    return TrackerState(tickets=records), failures
+    return TrackerState(tickets=records), _failures(tickets_of(links), records, trackers)
+
+
+def _failures(
+    tickets: Sequence[Ticket], records: Mapping[str, Record], trackers: Sequence[Tracker]
+) -> list[str]:
+    """A link to somebody else's tracker is no failure, unless the settings look mistaken."""
+    asked = [t for t in tickets if any(tracker.serves(t) for tracker in trackers)]
+    failures = []
+    if unread := sum(records[ticket.key].stale for ticket in asked):
+        failures.append(f"{count(unread, 'ticket')} could not be read")
+    on_jira = [ticket for ticket in tickets if ticket.tracker == "jira"]
+    has_jira = any(isinstance(tracker, Jira) for tracker in trackers)
+    if has_jira and on_jira and set(on_jira).isdisjoint(asked):
+        failures.append(
+            f"JIRA_URL matches no Jira link; set it to the links' site, such as {on_jira[0].site}, "
+            "and put a gateway's address in JIRA_API_URL"
+        )
+    elif tickets and not asked:
+        first = tickets[0]
+        failures.append(f"no ticket was read; set {_VARIABLES[first.tracker]} for {first.site}")
+    return failures
