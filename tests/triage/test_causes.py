@@ -92,7 +92,7 @@ def test_split_tells_apart_causes_whose_titles_are_cut_alike(project):
         (["--from", "out", "--cause", "0"], "--cause"),
         (["--from", "out", "--split", "--error", "tile"], "nothing was written"),
         (["--from", "out", "--split", "--restore"], "give --cause N instead"),
-        (["--test", "test_a", "--cause", "1"], "--cause needs the results"),
+        (["--test", "test_a", "--cause", "1"], "--cause chooses among"),
     ],
 )
 def test_a_refusal_writes_nothing(project, flags, message):

@@ -123,30 +123,30 @@ def test_dtypes_fold_without_selecting_more():
     assert fold_dtypes([*tests, "t_c"], [], ()) == ([*tests, "t_c"], [])
 
 
-@pytest.mark.parametrize("number", range(1, 12))
+@pytest.mark.parametrize("number", [*range(1, 12), 19, 21, 22, 23, 25, 27, 28, 29, 30, 31])
 def test_real_reports(project, number):
     (path,) = shared_data("reports").glob(f"{number:02}-*.txt")
     expected = json.loads(path.with_suffix(".json").read_text())
     found, rules = reading(path.read_text(encoding="utf-8"))
     ids = [failure.id for failure in found.failures]
     if "disabled" in path.name:  # the bot's name also stands for the tests generated from it
-        ids = [text.replace("*::", "::") for text in ids if not text.startswith("re:")]
+        ids = [text[4:].partition("(")[0].replace("[^:]*", "") for text in ids]
     assert sorted(ids) == sorted(expected["tests"])
     assert found.systems == expected["os"]
     assert len(found.platforms) == len(expected["platform"])
     for name, word in zip(found.platforms, expected["platform"], strict=True):
         assert machine(name).is_platform(TABLE.canonical(word))
-    assert [rule["action"] for rule in rules] == [expected["action"]] * bool(expected["tests"])
+    assert {rule["action"] for rule in rules} == {expected["action"] for _ in expected["tests"]}
     assert all(error in rules[0]["error"] for error in expected["errors"])
     project.skipctl("add", "--from", path)
-    if expected["tests"]:
+    if tests := [test for test in expected["tests"] if not test.endswith(".py")]:
         where = [
             "--platform",
             (found.platforms or ["pvc"])[0],
             "--os",
             (found.systems or ["linux"])[0],
         ]
-        assert set(project.actions(expected["tests"], *where)) == {expected["action"]}
+        assert set(project.actions(tests, *where)) == {expected["action"]}
 
 
 @pytest.mark.parametrize(
@@ -166,9 +166,9 @@ def test_a_disabled_test_is_read_as_the_bot_reads_it(platforms, conditions):
         f"DISABLED test_x (jit.test_a.TestA)\n\n{platforms}\n\n```\nRuntimeError: bad kernel\n```"
     )
     found, (rule,) = reading(text)
-    assert rule["tests"][0] == "TestA*::test_x"
+    assert rule["tests"][0].startswith("re:^TestA[^:]*::test_x(")
     assert "bad kernel" in rule["error"]
-    assert [found.conditions.get(test) for test in rule["tests"]] == [conditions] * 2
+    assert [found.conditions.get(test) for test in rule["tests"]] == [conditions]
 
 
 def test_each_of_multiple_disabled_tests_has_its_own_machines():

@@ -35,7 +35,7 @@ def _issue_id(text: str) -> str:
     type=click.IntRange(min=1),
     metavar="N",
     multiple=True,
-    help="File only the cause that `check` gives this number.",
+    help="File only the cause with this number in `check`, or in a report's draft.",
 )
 @click.option("--split", is_flag=True, help="Write a new issue for each cause.")
 @click.option("--title", help="What is wrong, in one line.")
@@ -105,6 +105,8 @@ def command(
     else:
         for issue in addition.issues:
             _print_issue(issue, request)
+        for line in addition.account.describe() if addition.account else ():
+            inform(line)
     for doubt in addition.doubts:
         inform(doubt)
 
@@ -133,6 +135,7 @@ def _as_json(addition: Addition) -> dict[str, Any]:
         **{key: first[key] for key in ("file", "created", "yaml")},
         "issues": issues,
         "doubts": addition.doubts,
+        "report": addition.account.to_json() if addition.account else None,
         "victims": addition.victims,
         "inferred": [inference.to_json() for inference in addition.inferences],
         "retired": [

@@ -18,6 +18,7 @@ from skipctl.features.triage.restoring import restoring
 from skipctl.features.triage.retired import Retired
 from skipctl.features.triage.self_check import check_rules
 from skipctl.features.triage.splitting import Part, split
+from skipctl.formats.bug_report.account import Account
 from skipctl.model.links import parse_ticket
 from skipctl.model.nodeid import path_parts
 from skipctl.support.errors import InvalidInputError, SkipctlError
@@ -44,12 +45,15 @@ class Addition:
     victims: list[str] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
     retired: dict[str, Retired] = field(default_factory=dict)
+    account: Account | None = None
+    """How the source was read, if it is a report."""
 
 
 def add_issue(database: Database, request: Request) -> Addition:
     if request.split and request.restore:
         raise SkipctlError("--restore brings back one issue; give --cause N instead of --split")
-    found = gather(database, request)
+    tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
+    found = gather(database, request, tests)
     if found.is_a_run and not found.failures:
         if unused := [f"--{name}" for name in _ISSUE_FLAGS if getattr(request, name)]:
             found.notes.append(f"no issue was written, so {', '.join(unused)} had no effect")
@@ -58,7 +62,6 @@ def add_issue(database: Database, request: Request) -> Addition:
         request = restoring(database, found, request)
     if request.source and parse_ticket(request.source):
         request = replace(request, link=[request.source, *request.link])
-    tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
     root = path_parts(str(layout.repository_root(database.folder)))
     if _is_for_slow_tests(database, request):
         if request.action not in (None, "skip") or request.env:
@@ -95,7 +98,8 @@ def add_issue(database: Database, request: Request) -> Addition:
     if not request.dry_run:
         changes.apply()
     doubts = list(dict.fromkeys(doubts))
-    return Addition(issues, doubts, found.victims, found.inferences, found.retired)
+    account = found.report.account
+    return Addition(issues, doubts, found.victims, found.inferences, found.retired, account)
 
 
 def _is_for_slow_tests(database: Database, request: Request) -> bool:

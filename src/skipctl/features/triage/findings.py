@@ -59,7 +59,7 @@ class Findings:
     is_a_run: bool = False
     results: list[Result] = field(default_factory=list)
     causes: dict[str, int] = field(default_factory=dict)
-    """The number of each cause in a run."""
+    """The number of each cause."""
     victims: list[str] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
     retired: dict[str, Retired] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skipctl.database import layout
+from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.causes import Causes
@@ -15,6 +16,8 @@ from skipctl.features.triage.findings import Failure, Findings, Result
 from skipctl.features.triage.inferring import Inferrer
 from skipctl.features.triage.proposing import cause_for
 from skipctl.features.triage.remembering import Memory
+from skipctl.features.triage.reported import take_report
+from skipctl.features.triage.resolving import Resolver
 from skipctl.features.triage.restoring import find_retired, retirement_notes
 from skipctl.features.triage.scoping import Host, Scopes
 from skipctl.features.triage.splitting import of_causes
@@ -33,7 +36,7 @@ from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
-from skipctl.rules.selectors import check_selector, parse_selector
+from skipctl.rules.selectors import check_selector
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import too_large
@@ -44,13 +47,13 @@ _LOG_START = re.compile(
 )
 
 
-def gather(database: Database, request: Request) -> Findings:
+def gather(database: Database, request: Request, inventory: Inventory) -> Findings:
     for selector in request.test:
         try:
             check_selector(selector)
         except ValueError as error:
             raise SkipctlError(f"--test: {error}") from None
-    return _Gatherer(database, request).gather()
+    return _Gatherer(database, request).gather(inventory)
 
 
 def decision_for(matcher: Matcher, test: NodeId) -> Decision | None:
@@ -71,7 +74,7 @@ class _Gatherer:
         self._causes = Causes()
         self._found = Findings()
 
-    def gather(self) -> Findings:
+    def gather(self, inventory: Inventory) -> Findings:
         source, found = self._request.source, self._found
         sources = [source, *self._request.more_sources] if source else []
         urls = [name for name in sources if re.match(r"https?://", name)]
@@ -85,17 +88,14 @@ class _Gatherer:
             found.notes.append("--root has no effect: it places the paths of --from")
         if found.is_a_run:
             self._take_run()
-        elif self._request.cause:
-            raise SkipctlError(
-                "--cause needs the results that `check` numbered; give --from with JUnit XML or a "
-                ".log file, or choose a report's tests with --test"
-            )
+        elif self._request.cause and not source:
+            raise SkipctlError("--cause chooses among the failures of a source; give --from")
         elif self._request.restore:
             raise SkipctlError("--restore needs the results that show what fails now; give --from")
         else:
             if self._memory:
                 found.notes.append("--history has no effect: it judges the results of --from")
-            self._take_report()
+            self._take_report(inventory)
         return found
 
     def _read_files(self, names: Sequence[str]) -> None:
@@ -174,33 +174,17 @@ class _Gatherer:
             text = test.text(self._root)
         return without_steps_up(text)
 
-    def _take_report(self) -> None:
-        report = self._found.report
-        usual = {"platform": report.platforms, "os": report.systems}
-        usual = {key: words for key, words in usual.items() if words}
-        failures = []
-        for outcome in report.failures:
-            scope = self._scopes.of_report(report.conditions.get(outcome.id, [usual]))
-            is_pattern = parse_selector(outcome.id).has_wildcard
-            if not is_pattern:
-                text = self._full_id(self._locator.locate(outcome))
-                outcome = replace(outcome, id=text, classname=None)
-            is_verbatim = is_pattern or outcome.id in report.conditions
-            failures.append(Failure(outcome, scope, is_verbatim=is_verbatim))
-        if not self._request.test:
-            self._found.failures = failures
-        for selector in self._request.test:
-            named = [f for f in failures if self._overlap(selector, f.outcome.id)]
-            if not named and len({cause_for(f.outcome) for f in failures}) == 1:
-                named = failures[:1]  # the report has one error, whichever test it names
-            scope = self._scopes.of_report([usual])
-            for failure in named or [Failure(Outcome(selector, Status.FAILED), scope)]:
-                outcome = replace(failure.outcome, id=selector, is_class_unknown=False)
-                self._found.failures.append(Failure(outcome, failure.scope))
+    def _take_report(self, inventory: Inventory) -> None:
+        resolver = Resolver(inventory, layout.repository_root(self._database.folder))
 
-    def _overlap(self, first: str, second: str) -> bool:
-        pairs = (first, second), (second, first)
-        return any(parse_selector(a).matches(NodeId.parse(b), self._root) for a, b in pairs)
+        def complete(outcome: Outcome) -> Outcome:
+            located = self._locator.locate(outcome)
+            outcome = replace(outcome, id=self._full_id(located))
+            return outcome if outcome.is_from_base else resolver.resolve(outcome)
+
+        take_report(self._found, self._request, self._scopes, self._root, complete)
+        if not self._request.test:
+            self._found.notes += resolver.doubts()
 
     def _take_run(self) -> None:
         found = self._found

@@ -1,92 +1,175 @@
 """From a report's mentions to the tests that still fail, each once and by its fullest id."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from skipctl.formats.bug_report.mentions import Mention, mentions_in
-from skipctl.formats.bug_report.models import model_mentions
-from skipctl.formats.bug_report.prose import Line, Report
+from skipctl.formats.bug_report.mentions import Mention
 from skipctl.model.nodeid import NodeId
-from skipctl.model.outcome import Outcome
-from skipctl.results.logs import read_log
-from skipctl.results.tracebacks import with_type
 
-_NAMESAKES_COMPARED = 200
+_COMPARED = 20
+_TAKEN_BACK = ("struck", "ticked")
+_parse = lru_cache(maxsize=4096)(NodeId.parse)
 
 
-def _may_stand_for(vague: str, full: str) -> bool:
-    short, long = NodeId.parse(vague), NodeId.parse(full)
-    size = len(short.path)
-    is_path_alike = (
-        not size or long.path[-size:] == short.path or ("*" in short.path and bool(long.path))
+@dataclass(eq=False)
+class FailingTest:
+    id: str
+    is_class_unknown: bool
+    mentions: list[Mention] = field(default_factory=list)
+    """In the report's order. They include vaguer ones, such as its name alone."""
+
+    @property
+    def listed(self) -> Mention:
+        """Where the report's body first names it."""
+        body = [mention for mention in self.mentions if mention.line.kind != "title"]
+        return next((m for m in body if m.id == self.id), (body or self.mentions)[0])
+
+
+@dataclass
+class Sorted:
+    failing: list[FailingTest] = field(default_factory=list)
+    left_out: list[Mention] = field(default_factory=list)
+    passing_elsewhere: list[Mention] = field(default_factory=list)
+    """These say that a test passes which is filed all the same."""
+    unclear: list[Mention] = field(default_factory=list)
+    """Named in passing, and not filed."""
+
+
+def may_stand_for(vague: str, full: str) -> bool:
+    short, long = _parse(vague), _parse(full)
+    ending = long.path[len(long.path) - len(short.path) :]
+    is_path_alike = len(ending) == len(short.path) and all(
+        part in ("*", other) for part, other in zip(short.path, ending, strict=True)
     )
-    has_its_names = bool(short.names) and long.names[-len(short.names) :] == short.names
+    has_its_names = long.names[len(long.names) - len(short.names) :] == short.names
     return is_path_alike and has_its_names and short.params in (None, long.params)
 
 
-def _by_name(mentions: Iterable[Mention]) -> dict[tuple[str, ...], list[Mention]]:
-    groups = defaultdict(list)
+def name_of(test: str) -> str:
+    parsed = _parse(test)
+    return (parsed.names or parsed.path or ("",))[-1]
+
+
+def _is_the_same(mention: Mention, other: Mention) -> bool:
+    """A command or a frame has the file that defines a test, and another may collect it."""
+    own, theirs = _parse(mention.id), _parse(other.id)
+    if mention.form in ("command", "keyword", "frame") and other.form not in ("bare", mention.form):
+        has_its_names = theirs.names[-len(own.names) :] == own.names
+        if has_its_names and own.params in (None, theirs.params):
+            if other.form == "id" and (theirs.path or other.state != "fails"):
+                return True
+            if len(theirs.names) > len(own.names) and theirs.path:
+                return True
+    return may_stand_for(mention.id, other.id) and not may_stand_for(other.id, mention.id)
+
+
+def sort_out(mentions: Sequence[Mention]) -> Sorted:
+    result = Sorted()
+    by_name: dict[str, list[Mention]] = defaultdict(list)
     for mention in mentions:
-        groups[NodeId.parse(mention.id).names[-1:]].append(mention)
-    return groups
+        by_name[name_of(mention.id)].append(mention)
+    for namesakes in by_name.values():
+        _sort_namesakes(namesakes, result)
+    tests = _without_headings(result.failing, mentions)
+    plain = [test for test in tests if not all(m.is_aside for m in test.mentions)]
+    if plain or any(m.state in _TAKEN_BACK for m in mentions):
+        kept = set(plain)
+        result.unclear += [t.listed for t in tests if t not in kept and t.listed.form != "frame"]
+        tests = plain
+    if not tests and not result.left_out:
+        result.unclear += [mention for mention in mentions if mention.state == "named"]
+    result.failing = sorted(tests, key=lambda test: (test.listed.line.number, test.listed.column))
+    return result
 
 
-def failing_tests(report: Report) -> list[Mention]:
-    lines = [(line, number) for number, line in enumerate(report.lines) if not line.is_dump]
-    mentions = [mention for entry in lines for mention in mentions_in(*entry)]
-    struck = _by_name(mention for text in report.struck for mention in mentions_in(Line(text), 0))
-    events = read_log(line.text for line in report.lines)
-    logged = {e.id: e for e in events if isinstance(e, Outcome) and e.is_failure}
-    failing: dict[str, Mention] = {}
-    for name, namesakes in _by_name([*mentions, *model_mentions(report)]).items():
-        passed = {mention.id for mention in namesakes if not mention.is_failing} - logged.keys()
-        current = [
-            mention
-            for mention in namesakes
-            if mention.is_failing
-            and mention.id not in passed
-            and not _is_among(mention, struck.get(name, ()))
-        ]
-        compared = current[:_NAMESAKES_COMPARED]
-        for chosen in filter(None, (_fullest(mention, compared) for mention in current)):
-            kept = failing.setdefault(chosen.id, chosen)
-            kept.is_aside &= chosen.is_aside
-            kept.error = kept.error or with_type(chosen.error)
-            kept.line = kept.line or chosen.line
-    _take_logged_errors(failing, logged.values())
-    ids = "\n".join(failing)
-    # A bare word that starts another test's name, or names its file, was only a heading.
-    tests = [
-        m
-        for m in failing.values()
-        if "::" in m.id or not (f"{m.id}.py" in ids or (not m.line and f"{m.id}_" in ids))
-    ]
-    return [mention for mention in tests if not mention.is_aside] or tests
+class _Namesakes:
+    """Mentions of one name, filed so that each is compared with few others."""
+
+    def __init__(self, mentions: Iterable[Mention]) -> None:
+        self._all = list(mentions)
+        self._by_params: dict[str | None, list[Mention]] = defaultdict(list)
+        for mention in self._all:
+            self._by_params[_parse(mention.id).params].append(mention)
+        self._full_searches = 0
+
+    def like(self, test: str) -> list[Mention]:
+        params = _parse(test).params
+        if params is not None:
+            return self._by_params[params][:_COMPARED] + self._by_params[None][:_COMPARED]
+        self._full_searches += 1
+        return self._all if self._full_searches <= _COMPARED else self._all[:_COMPARED]
 
 
-def _is_among(mention: Mention, others: Sequence[Mention]) -> bool:
-    return any(_may_stand_for(mention.id, o.id) or _may_stand_for(o.id, mention.id) for o in others)
+def _sort_namesakes(namesakes: list[Mention], result: Sorted) -> None:
+    by_id: dict[str, list[Mention]] = defaultdict(list)
+    closed: dict[str, Mention] = {}
+    for mention in namesakes:
+        if mention.state == "fails":
+            by_id[mention.id].append(mention)
+        elif mention.state != "named":
+            earlier = closed.get(mention.id)
+            if not earlier or earlier.state not in _TAKEN_BACK:
+                closed[mention.id] = mention
+    plainest = {test: min(own, key=lambda m: m.is_aside) for test, own in by_id.items()}
+    failing, ended = _Namesakes(plainest.values()), _Namesakes(closed.values())
+    fuller = {
+        test: [o for o in failing.like(test) if o.id != test and _is_the_same(mention, o)]
+        for test, mention in plainest.items()
+    }
+    tests: dict[str, FailingTest] = {}
+    for test, own in by_id.items():
+        ends = [closed[test]] if test in closed else ended.like(test)
+        if not fuller[test] and not any(_ends(end, own[-1]) for end in ends):
+            tests[test] = FailingTest(test, all(m.is_class_unknown for m in own), list(own))
+    for test, others in fuller.items():
+        for other in others:
+            if other.id in tests:
+                tests[other.id].mentions += by_id[test][:_COMPARED]
+    for kept in tests.values():
+        kept.mentions.sort(key=lambda mention: mention.line.number)
+    result.failing += tests.values()
+    for test, mention in closed.items():
+        is_filed = test in tests or any(other.id in tests for other in fuller.get(test, ()))
+        (result.passing_elsewhere if is_filed else result.left_out).append(mention)
 
 
-def _fullest(mention: Mention, namesakes: Sequence[Mention]) -> Mention | None:
-    """Return the form in which to keep a mention. None: a fuller one is kept in its own right."""
-    fuller = [
-        other
-        for other in namesakes
-        if _may_stand_for(mention.id, other.id) and not _may_stand_for(other.id, mention.id)
-    ]
-    has_a_plain_id = any(not other.is_aside and NodeId.parse(other.id).path for other in namesakes)
-    if any(not other.is_aside for other in fuller) or (mention.is_aside and has_a_plain_id):
-        return None
-    return replace(fuller[0], is_aside=mention.is_aside, error=mention.error) if fuller else mention
+def _ends(end: Mention, last: Mention) -> bool:
+    """Whether a strike, a tick or a pass takes back a test's last mention as failing."""
+    is_about_it = may_stand_for(end.id, last.id)
+    if end.state not in _TAKEN_BACK:
+        # A log of a good run beside the list of failures is there for comparison.
+        is_comparison = end.line.is_pasted and not last.line.is_pasted
+        is_later = end.line.number > last.line.number
+        return is_about_it and end.state == "passes" and is_later and not is_comparison
+    if last.line.kind in ("item", "row"):  # it is still on the list
+        return is_about_it and not last.line.is_unticked and end.line.number > last.line.number
+    return is_about_it or _is_the_same(last, end)
 
 
-def _take_logged_errors(failing: dict[str, Mention], outcomes: Iterable[Outcome]) -> None:
-    by_name = _by_name(failing.values())
-    for outcome in outcomes:
-        namesakes = by_name.get(NodeId.parse(outcome.id).names[-1:], [])[:_NAMESAKES_COMPARED]
-        alike = (mention for mention in namesakes if _may_stand_for(outcome.id, mention.id))
-        for mention in [failing[outcome.id]] if outcome.id in failing else alike:
-            if outcome.error:
-                mention.error, mention.status = outcome.error, outcome.status
+def _without_headings(tests: list[FailingTest], mentions: Sequence[Mention]) -> list[FailingTest]:
+    """Drop a file whose tests are named, and a word that only starts other names or is a file's."""
+    names = sorted({name_of(m.id) for m in mentions if not m.is_aside and m.state != "named"})
+    paths = [(_parse(m.id), m) for m in mentions]
+    files = {test.path[-1] for test, _ in paths if test.path}
+    with_tests = {test.path[-1] for test, m in paths if test.path and test.names and not m.is_aside}
+    classes = {name for test, m in paths if m.state != "named" for name in test.names[:-1]}
+    kept = []
+    for test in tests:
+        name, listed = name_of(test.id), test.listed
+        if listed.form == "file" and listed.is_aside and name in with_tests:
+            continue
+        if name in classes and listed.line.kind not in ("item", "row"):
+            continue
+        if listed.form == "bare" and f"{name}.py" in files:
+            continue
+        is_loose = listed.line.kind in ("title", "heading", "prose") or listed.is_class_unknown
+        start = name.rstrip("_*") + "_"
+        index = bisect_left(names, start)
+        following = names[index : index + 2] if is_loose else []
+        has_longer = any(other.startswith(start) and other != name for other in following)
+        if not (has_longer and listed.form in ("bare", "keyword", "frame") and "[" not in test.id):
+            kept.append(test)
+    return kept

@@ -1,121 +1,176 @@
-"""The tests that a bug report names, in every shape that people write them."""
+"""Each place where a report names a test, and whether it says there that the test fails."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from skipctl.formats.bug_report.prose import Line, says_it_passes
-from skipctl.formats.github_issues import parse_case
-from skipctl.model.links import without_links
-from skipctl.model.outcome import Status
-from skipctl.results.log_lines import end_of_parameters, result_line, take_id
+from skipctl.formats.bug_report.document import Line, Report
+from skipctl.formats.bug_report.ids import Span, slashed, spans_in
+from skipctl.formats.bug_report.prose import clauses_of, says_it_fails, says_it_passes
+from skipctl.formats.bug_report.rows import row_passes
 from skipctl.results.logs import FRAME
 from skipctl.results.names import id_from_dotted
 
-_PATH_START = re.compile(r"(?<![\w./\\:-])(?:[A-Za-z]:)?[\w./\\-]{1,300}\.py::")
-_COMMAND = re.compile(
-    r"\b(?:pytest|python[\d.]*)\b(?:\s+\S+){0,12}?\s+[\"']?(\S+\.py)[\"']?(?=\s|$)(.*)"
+_URL = re.compile(r"https?://[^\s)>\]]+")
+_PASSED = re.compile(r"\b(?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. (?:ok|skipped|expected)")
+_FAILED = re.compile(r"\b(?:FAIL(?:ED)?|ERROR|RERUN)\b|crashed while")
+_HEADS_A_TRACEBACK = re.compile(r"\s*(?:_+ |(?:FAIL|ERROR)(?: \[[\d.]+s\])?: )")
+_NAMES_NO_FAILURE = re.compile(
+    r"(?:E )?[\s>]*(?:def |from \S+ import |import |self\b|git |wget |[\d.]+s (?:call|setup)"
+    r"|\S+\.py:\d+|File \"|Running |rootdir|ImportError while)|.{0,200}--(?:ignore|deselect)"
 )
-_KEYWORDS = re.compile(r"""\s-k[ =]*("[^"]*"|'[^']*'|\S+)""")
-_UNITTEST = re.compile(r"\b(test\w+) \(([\w.]+)\)")
-_QUALIFIED = re.compile(r"(?<![\w./\\])((?:[a-z_][\w-]*\.){0,12}[A-Z]\w*)(?:\.|::)(test\w+)")
-_BARE = re.compile(r"(?<![\w./\\:=-])test_\w+(?![\w/\\]|\.\w|\()")
-_PASSING_CELL = re.compile(
-    r"\|\s*(?:pass(?:ed)?|ok|fixed|✅)\s*\|?\s*$|\[[xX]\].*\bfixed\b", re.IGNORECASE
+_VARIANT = re.compile(
+    r"((?:variant|param|case|config)[\w ()]{0,12}: *)?`?(\[(?!gw)[^\s%]+\])`?,?", re.IGNORECASE
 )
-_SENTENCE_END = re.compile(r"[.;!?](?:\s|$)|,? (?=(?:but|while|whereas|although|unlike)\b)")
+_ONLY_THERE = re.compile(
+    r"\b(?:on|with|without|when|if|in|under|after|locally|alone|for)\b", re.IGNORECASE
+)
+_FAILING_TESTS = re.compile(r"^#+ (?:name of )?fail\w+ (?:test|file)s?$", re.IGNORECASE)
+_CLASS_CELL = re.compile(r"(?:[\w-]+\.)*(?:Test\w+|[A-Z]\w*Tests?\w*)")
+
+
+@dataclass(eq=False)
+class Mention:
+    id: str
+    line: Line
+    form: str = "id"
+    """That of its `Span`, or frame, or model."""
+    column: int = 0
+    sentence: int = 0
+    state: str = "fails"
+    """Or struck, ticked, passes, or "passes there" for a pass under some condition."""
+    is_aside: bool = False
+    """From a stack frame or running prose: it counts only if nothing is named more plainly."""
+    heads_a_traceback: bool = False
+    error: str = ""
+    column_name: str = ""
+    """In a table with a column for each machine: the one that shows this failure."""
+
+    @property
+    def is_class_unknown(self) -> bool:
+        return self.form in ("keyword", "frame")
 
 
 @dataclass
-class Mention:
-    id: str
-    line: int
-    is_failing: bool = True
-    is_class_unknown: bool = False
-    is_aside: bool = False
-    """From a stack frame or running prose: it counts only if nothing is named more plainly."""
-    error: str = ""
-    status: Status = Status.FAILED
+class Mentions:
+    found: list[Mention] = field(default_factory=list)
+    unread: list[Line] = field(default_factory=list)
+    words: dict[Line, str] = field(default_factory=dict)
+    """Each line with its ids and links blanked, since the words in those say nothing."""
 
 
-def mentions_in(line: Line, number: int) -> Iterator[Mention]:
-    text = line.text.strip()
-    if frame := FRAME.match(text):
-        path = frame[1].replace("\\", "/").rpartition("site-packages/")[2]
-        yield Mention(f"{path}::{frame[2]}", number, is_class_unknown=True, is_aside=True)
-        return
-    if (result := result_line(text)) and result.status:
-        yield Mention(
-            result.id, number, result.status in (Status.FAILED, Status.RERUN), error=result.message
-        )
-        return
-    if case := parse_case(text.strip("-*` ")) if "test" in text else None:
-        yield Mention(case, number, not line.is_under_passing)
-        return
-    text = without_links(text) if "://" in text else text
-    found = list(_spans(text, is_code=line.is_code))
-    masked = text
-    for start, end, _ in found:
-        masked = masked[:start] + "X" * (end - start) + masked[end:]
-    is_listed = number == 0 or bool(re.match(r"[-*+|]|\d+[.)] |`?X+`?[\s:,|-]*($|\|)", masked))
-    for start, end, mention in found:
-        before = _SENTENCE_END.split(masked[:start])[-1]
-        sentence = before + _SENTENCE_END.split(masked[end:])[0]
-        if "|" in masked:
-            passes = bool(_PASSING_CELL.search(masked))
-        else:
-            passes = not line.is_code and says_it_passes(sentence)
-        mention.line = number
-        if passes or line.is_under_passing or re.search(r"\.\.\. (ok|skipped)", masked):
-            mention.is_failing = False
-        if is_listed or re.search(r"fail|crash|hang", sentence):
-            mention.is_aside = False
+def mentions_in(report: Report) -> Mentions:
+    mentions = Mentions()
+    plain: Mention | None = None
+    for line in report.lines:
+        text = _URL.sub(lambda found: " " * len(found[0]), line.text)
+        spans = [] if line.kind == "dump" else spans_in(text)
+        words = mentions.words[line] = _masked(text, spans)
+        for struck in line.struck:
+            gone = (span for span in spans_in(struck) if span.id)
+            mentions.found += (Mention(s.id, line, s.form, state="struck") for s in gone)
+        if frame := FRAME.match(text):
+            test = f"{slashed(frame[1]).rpartition('site-packages/')[2]}::{frame[2]}"
+            mentions.found.append(
+                Mention(test, line, "frame", is_aside=True, heads_a_traceback=True)
+            )
+        elif plain and _is_a_variant(line, plain):
+            variant = text[text.index("[") : text.rindex("]") + 1]
+            state = "ticked" if line.is_ticked else plain.state
+            mentions.found.append(replace(plain, id=plain.id + variant, line=line, state=state))
+        elif spans and not _NAMES_NO_FAILURE.match(text):
+            own = list(_on_line(line, words, [span for span in spans if span.id]))
+            mentions.found += own
+            if len(own) < len(spans) and (line.kind != "code" or not all(s.id for s in spans)):
+                mentions.unread.append(line)
+            if own:
+                plain = own[-1] if "[" not in own[-1].id and own[-1].form != "file" else None
+        elif not spans and line.kind != "dump" and _looks_like_a_test(line, text):
+            mentions.unread.append(line)
+    return mentions
+
+
+def _masked(text: str, spans: Sequence[Span]) -> str:
+    characters = list(text)
+    for span in spans:
+        characters[span.start : span.end] = "§" * (span.end - span.start)
+    return "".join(characters)
+
+
+def _is_a_variant(line: Line, test: Mention) -> bool:
+    variant = _VARIANT.fullmatch(line.text.strip())
+    return bool(variant and (variant[1] or ("-" in variant[2] and not test.heads_a_traceback)))
+
+
+def _looks_like_a_test(line: Line, text: str) -> bool:
+    if re.match(r"\s*FAILED (?!\(|CONSIS)", text) or re.search(r"\w\.py ?: ?:", text):
+        return True
+    if re.fullmatch(r"[.… ]*and \d+ (?:more|others?)\b.{0,20}", text.strip()):
+        return True
+    if line.is_pasted:
+        return False
+    is_a_case = line.section.heading.strip("*# ").lower() == "cases:" and ":" not in text[-2:]
+    is_listed = line.kind in ("item", "row") and re.search(r"\bTest[A-Z]\w|_xpu_\w|\w::\w+\[", text)
+    return bool(is_listed or (is_a_case and text.strip() and " " not in text.strip()))
+
+
+def _on_line(line: Line, words: str, spans: Sequence[Span]) -> Iterator[Mention]:
+    is_alone = not re.search(r"[^\W\d_]", re.sub(r"\band\b", "", words))
+    is_result = bool(_FAILED.search(words) or _PASSED.search(words))
+    starts_the_line = bool(re.match(r"""[\s`*#\d.)"'-]*§+[`*"']*\s*(?:$|[-:,(|#])""", words))
+    is_listed = is_alone or is_result or starts_the_line or line.kind in ("title", "item", "row")
+    heads = bool(_HEADS_A_TRACEBACK.match(words))
+    # What follows " - " in pytest's summary is the error, whatever words it has.
+    clauses = list(clauses_of(re.split(r" - (?=\S*(?:Error|Exception|assert))|Error: ", words)[0]))
+    starts = [clause.start for clause in clauses]
+    passing = [says_it_passes(clause.text) for clause in clauses]
+    failing = {c.sentence for c in clauses if "§" not in c.text and says_it_fails(c.text)}
+    for span in spans:
+        index = bisect_right(starts, span.start) - 1
+        clause = clauses[index]
+        mention = Mention(span.id, line, span.form, span.start, clause.sentence)
+        mention.heads_a_traceback = heads
+        says_fails = says_it_fails(clause.text) or clause.sentence in failing
+        if span.form == "file":
+            mention.is_aside = not re.match(r"[\s_]*ERROR (?:collecting )?§", words)
+            is_the_subject = _FAILING_TESTS.search(line.section.heading) and not line.is_pasted
+            if mention.is_aside and not (is_alone or is_the_subject):
+                yield replace(mention, state="named")
+                continue
+        elif span.form == "bare":
+            if line.kind == "code" and not (is_alone or is_result or starts_the_line):
+                continue
+            if span is not spans[0] and re.search(r"Error: ", words[: span.start]):
+                continue
+            mention.is_aside = not (is_listed or says_fails)
+            mention.id = _with_its_class(line, span.id)
+        remark = clauses[index + 1] if index + 1 < len(clauses) else None
+        if (
+            remark
+            and remark.sentence == clause.sentence
+            and "§" not in remark.text
+            and not says_fails
+        ):
+            is_bare = not re.search(r"\w", clause.text)
+            passing[index] |= is_bare and passing[index + 1] and not _ONLY_THERE.search(remark.text)
+        if line.is_ticked:
+            mention.state = "ticked"
+        elif line.cells:
+            if row_passes(line) or line.section.is_passing:
+                mention.state = "passes there"
+        elif _PASSED.search(words) and not _FAILED.search(words):
+            mention.state = "passes"
+        elif line.section.is_passing and not (says_fails or _FAILED.search(words)):
+            is_limited = any(_ONLY_THERE.search(s.heading) for s in line.section.outwards())
+            mention.state = "passes there" if is_limited else "passes"
+        elif line.kind != "code" and passing[index] and not says_fails:
+            is_limited = bool(_ONLY_THERE.search(re.sub(r"(?i)fixed \w+", "", clause.text)))
+            mention.state = "passes there" if is_limited else "passes"
         yield mention
 
 
-def _spans(text: str, *, is_code: bool) -> Iterator[tuple[int, int, Mention]]:
-    taken: list[tuple[int, int]] = []
-
-    def claim(start: int, end: int) -> bool:
-        is_free = all(end <= left or start >= right for left, right in taken)
-        if is_free:
-            taken.append((start, end))
-        return is_free
-
-    def with_parameters(end: int) -> int:
-        return end_of_parameters(text, end) if text[end : end + 1] == "[" else end
-
-    for found in _PATH_START.finditer(text):
-        read = take_id(text, found.start())
-        if read and "::" in read[0] and claim(found.start(), len(text) - len(read[1])):
-            test = read[0] if read[0].endswith("]") else read[0].rstrip(".)*!?")
-            yield found.start(), len(text) - len(read[1]), Mention(test.removeprefix("./"), 0)
-    if not taken and (command := _COMMAND.search(text)):
-        path = command[1].replace("\\", "/").removeprefix("./")
-        mentions = list(_command_tests(path, command[0]))
-        if mentions and claim(*command.span()):
-            yield from ((*command.span(), mention) for mention in mentions)
-    for found in _UNITTEST.finditer(text):
-        if claim(*found.span()):
-            test = id_from_dotted(found[2].removesuffix(f".{found[1]}"), found[1])
-            yield *found.span(), Mention(test, 0)
-    for found in _QUALIFIED.finditer(text):
-        end = with_parameters(found.end())
-        if claim(found.start(), end):
-            test = id_from_dotted(found[1], text[found.start(2) : end])
-            yield found.start(), end, Mention(test, 0)
-    for found in _BARE.finditer(text):
-        end = with_parameters(found.end())
-        is_alone = not text[: found.start()].strip("-* ") and not text[end:].strip(", ")
-        if (is_alone or not is_code) and claim(found.start(), end):
-            yield found.start(), end, Mention(text[found.start() : end], 0, is_aside=not is_alone)
-
-
-def _command_tests(path: str, command: str) -> Iterator[Mention]:
-    named = _QUALIFIED.findall(command)
-    yield from (Mention(f"{path}::{owner}::{name}", 0) for owner, name in named)
-    keywords = _KEYWORDS.search(command)
-    expression = keywords[1].strip("\"'`") if keywords and not named else ""
-    if re.fullmatch(r"test\w+(?:\[\S*\])?(?: or test\w+(?:\[\S*\])?)*", expression):
-        for name in expression.split(" or "):
-            yield Mention(f"{path}::{name}", 0, is_class_unknown=True)
+def _with_its_class(line: Line, name: str) -> str:
+    """A table may have the class in a column of its own."""
+    owner = next((cell for _, cell in line.cells if _CLASS_CELL.fullmatch(cell)), None)
+    return id_from_dotted(owner, name) if owner else name
