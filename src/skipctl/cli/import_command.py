@@ -34,6 +34,14 @@ _JSON_KEYS = {
     multiple=True,
     help="With OWNER/REPO: fetch the issues with this label.",
 )
+@click.option(
+    "--standing-list",
+    "standing_lists",
+    type=click.IntRange(1),
+    metavar="NUMBER",
+    multiple=True,
+    help="With github-issues: each line of this issue is a failure on Linux, whatever its labels.",
+)
 @click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
 @click.option(
     "--again", is_flag=True, help="Also bring back entries that were imported and since removed."

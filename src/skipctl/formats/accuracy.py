@@ -1,5 +1,6 @@
 """Expected-accuracy tables: a row per model, a column per dtype, a folder per driver."""
 
+import csv
 import json
 import re
 from collections.abc import Collection
@@ -19,6 +20,7 @@ from skipctl.model.dtypes import lookup_dtype
 from skipctl.model.links import find_links
 from skipctl.results.tables import (
     Row,
+    header_of,
     is_pass,
     read_rows,
     status_signature,
@@ -28,9 +30,10 @@ from skipctl.results.tables import (
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_text
-from skipctl.support.text import slug
+from skipctl.support.text import slug, strip_paste_artifacts
 
 _DRIVER_STREAM = re.compile(r"lts\d*|rolling")
+_OTHER_TABLES = (".tsv", ".xlsx", ".xls", ".ods")
 
 
 def read(source: Path) -> ImportedEntries:
@@ -53,9 +56,33 @@ def read(source: Path) -> ImportedEntries:
         if not (suite and mode):
             example = "inductor_torchbench_inference.csv"
             raise SkipctlError(f"the file name must give the suite and mode, as in {example}", path)
-        for row in read_rows(read_text(path, limits.LIST_FILE_BYTES), path, ["name"]):
+        text = read_text(path, limits.LIST_FILE_BYTES)
+        rows = list(read_rows(text, path, ["name"]))
+        for row in rows:
             _read_row(row, suite, mode, tags[path], imported, path)
+        _note_unread_cells(text, rows, imported, path)
+    for path in sorted(source.rglob("*")) if source.is_dir() else ():
+        if path.suffix.lower() in _OTHER_TABLES:
+            imported.remark(path, None, "this table was not read; save it as *.csv")
     return imported
+
+
+def _note_unread_cells(text: str, rows: list[Row], imported: ImportedEntries, path: Path) -> None:
+    """A row has no cell for a column without a name, nor for the first of two with one name."""
+    lines = strip_paste_artifacts(text).split("\n")
+    separator, names = next(filter(None, (header_of(line, ["name"]) for line in lines)))
+    last = {name: column for column, name in enumerate(names) if name}
+    unread = [column for column, name in enumerate(names) if last.get(name) != column]
+    for row in rows if unread else ():
+        try:
+            cells = next(csv.reader([lines[row.line - 1]], delimiter=separator))
+        except csv.Error:  # it is reported as a row
+            continue
+        for column in unread:
+            cell = cells[column].strip() if column < len(cells) else ""
+            if cell and not is_pass(cell):
+                message = f"{cell!r} is in column {column + 1}, which has no name of its own"
+                imported.leave_out(NOT_UNDERSTOOD, path, row.line, f"{message}; give it a dtype")
 
 
 def _tag_of(path: Path, source: Path) -> str | None:

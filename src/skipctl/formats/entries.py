@@ -58,6 +58,17 @@ class Remark:
     message: str
 
 
+@dataclass
+class Suite:
+    """How the source's own runner starts the tests."""
+
+    paths: list[Path] = field(default_factory=list)
+    cwd: Path | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    timeouts: dict[str, int] = field(default_factory=dict)
+    """In seconds, by section of the configuration."""
+
+
 def place_of(**condition: Any) -> str:
     return json.dumps({key: value for key, value in condition.items() if value})
 
@@ -91,11 +102,12 @@ class ImportedEntries:
     tags: list[str] = field(default_factory=list)
     targets: dict[str, Data] = field(default_factory=dict)
     file_lists: dict[str, list[str]] = field(default_factory=dict)
-    suite_paths: list[Path] = field(default_factory=list)
+    suite: Suite = field(default_factory=Suite)
     conditions: Callable[[Collection[str]], list[Data]] = any_of_places
     """From the places that list a selector to the `when` and `unless` of its rules."""
     has_unreadable_file: bool = False
     origins: set[str] = field(default_factory=set)
+    _links: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def remark(self, path: Path, line: int | None, message: str, kind: str = "note") -> None:
         self.remarks.append(Remark(display_path(path), line, kind, message))
@@ -115,8 +127,12 @@ class ImportedEntries:
         except ValueError as error:
             self.leave_out(NOT_UNDERSTOOD, path, line, str(error))
             return
-        if entries[0].origin in self.origins:
-            self.leave_out(REPEATED, path, line)
+        origin, links = entries[0].origin, entries[0].reason.links
+        if origin in self.origins:
+            lost = ", ".join(link for link in links if link not in self._links.get(origin, ()))
+            message = f"it is listed before, so {lost} is not kept for it; merge the two"
+            self.leave_out(REPEATED, path, line, message if lost else "")
         else:
-            self.origins.add(entries[0].origin)
+            self.origins.add(origin)
+            self._links[origin] = links
             self.entries += entries

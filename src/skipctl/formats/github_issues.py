@@ -15,6 +15,7 @@ from skipctl.formats.entries import (
 )
 from skipctl.machine.facts import SYSTEMS
 from skipctl.machine.platforms import PlatformTable
+from skipctl.model.nodeid import without_steps_up
 from skipctl.results.names import id_from_dotted
 from skipctl.support.errors import SkipctlError
 from skipctl.support.text import slug
@@ -46,9 +47,28 @@ def cases_in(body: str) -> Iterator[Case]:
         elif not re.search(r"[^\W_]", line):
             is_in_block = False
         elif is_in_block:
-            text = line.strip("~")
-            test = text if _NODE_ID.fullmatch(text) else parse_case(text)
-            yield Case(number, text, test, line.startswith("~~"))
+            yield _case(number, line)
+
+
+def _case(number: int, line: str) -> Case:
+    text = line.strip("~")
+    test = text if _NODE_ID.fullmatch(text) else parse_case(text)
+    return Case(number, text, test, line.startswith("~~"))
+
+
+def _standing_cases(body: str) -> Iterator[Case]:
+    """A standing list needs no `Cases:`. Every line counts, except a comment."""
+    for number, line in enumerate((line.strip() for line in body.split("\n")), 1):
+        if re.search(r"[^\W_]", line) and not line.startswith(("#", "```")) and line != "Cases:":
+            yield _case(number, line)
+
+
+def _stray_lines(body: str, cases: Sequence[Case]) -> Iterator[int]:
+    """Yield the lines that are written like a case, but that no block holds."""
+    taken = {case.line for case in cases}
+    for number, line in enumerate(body.split("\n"), 1):
+        if number not in taken and parse_case(line.rpartition("Cases:")[2].strip()):
+            yield number
 
 
 def clean_title(title: str) -> str:
@@ -58,11 +78,20 @@ def clean_title(title: str) -> str:
 
 
 def read(
-    documents: Sequence[Any], path: Path, table: PlatformTable, wanted: Sequence[str] = ()
+    documents: Sequence[Any],
+    path: Path,
+    table: PlatformTable,
+    wanted: Sequence[str] = (),
+    standing: Sequence[int] = (),
 ) -> ImportedEntries:
-    """Any other label among `wanted` counts as `skipped` does."""
+    """Any other label among `wanted` counts as `skipped` does. `standing` are issues' numbers."""
     imported = ImportedEntries()
-    for issue in _issues(documents, path):
+    issues = list(_issues(documents, path))
+    for number in standing:
+        if not any(issue.get("number") == number for issue in issues):
+            problem = f"the standing list, issue {number}, is not among these issues"
+            raise SkipctlError(f"{problem}; add it with its `number`, or give OWNER/REPO", path)
+    for issue in issues:
         url = str(issue.get("html_url") or issue.get("url") or "")
         url = re.sub(r"^https://api\.github\.com/repos/", "https://github.com/", url)
         name = url or f"#{issue.get('number')}"
@@ -75,13 +104,21 @@ def read(
         )
         skip_labels = ["skipped"] if is_wanted or "labels" not in issue else labels
         places = list(_places(skip_labels, table, imported))
-        cases = list(cases_in(issue.get("body") or ""))
-        is_open = str(issue.get("state", "open")).lower() == "open"
-        if not is_open or "pull_request" in issue or not places:
-            imported.leave_out(INACTIVE, path, None, number=len(cases))
+        body = issue.get("body") or ""
+        cases = list(cases_in(body))
+        if issue.get("number") in standing:
+            cases, places = list(_standing_cases(body)), places or [place_of(os="linux")]
+            if not cases:
+                imported.remark(path, None, f"{name} is a standing list, but has no line")
+        elif cause := _why_inactive(issue, places):
+            message = f"{name} {cause}, so its cases are left out" if cases else ""
+            imported.leave_out(INACTIVE, path, None, message, len(cases))
             continue
-        if not cases:
+        elif not cases:
             imported.remark(path, None, f"{name} is labelled, but has no line under `Cases:`")
+        for line in _stray_lines(body, cases):
+            message = "it is outside a `Cases:` block, and left out; move it right below that line"
+            imported.remark(path, None, f"{name}, line {line} of its body: {message}")
         title = clean_title(str(issue.get("title") or "")) or f"Issue {name}"
         reason = Reason(name, links=(url,) if url else (), title=title, group=None if url else name)
         action = "flaky" if "random" in labels else "xfail"
@@ -93,7 +130,8 @@ def read(
                 message = f"{where}: {case.text[:200]!r} is not `category,class,test`"
                 imported.leave_out(NOT_UNDERSTOOD, path, None, message)
             else:
-                origin, selector = f"{name} {places} {case.test}", case.test.removeprefix(_CHECKOUT)
+                origin = f"{name} {places} {case.test}"
+                selector = without_steps_up(case.test).removeprefix(_CHECKOUT)
                 # A label excuses the test however it fails.
                 entries = [
                     Entry(origin, selector, reason, place, action, may_crash=True)
@@ -101,6 +139,14 @@ def read(
                 ]
                 imported.add(path, None, entries)
     return imported
+
+
+def _why_inactive(issue: dict[str, Any], places: Sequence[str]) -> str | None:
+    if "pull_request" in issue:
+        return "is a pull request"
+    if str(issue.get("state", "open")).lower() != "open":
+        return "is closed"
+    return None if places else "has no label `skipped` or `skipped_WORD`"
 
 
 def _issues(documents: Sequence[Any], path: Path) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from skipctl.formats.entries import (
     NEVER_APPLIES,
     NOT_UNDERSTOOD,
+    REPEATED,
     Entry,
     ImportedEntries,
     Reason,
@@ -29,6 +30,7 @@ PLACES = {
     },
 }
 _KEY = re.compile(r"\s*(\S+)\s+\((?:\S*\.)?(\w+)\)\s*")
+_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]')
 _DEVICE = "(?:cpu|cuda|xpu|mps|meta)"
 _DTYPE = r"(?:b?float\d+|float8_[a-z0-9]+|u?int\d+|complex\d+|bool)"
 VARIANTS_SUFFIX = f"(?:_{_DEVICE})?_{_DTYPE}$"
@@ -42,18 +44,34 @@ def selectors_for(class_name: str, method: str) -> list[str]:
     return selectors
 
 
+def _lines_of_keys(text: str) -> dict[str, list[int]]:
+    """A JSON parser gives no lines, and keeps only the last of two equal keys."""
+    lines: dict[str, list[int]] = {}
+    line, position, depth = 1, 0, 0
+    for token in _TOKEN.finditer(text):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if token[2] and depth == 1:
+            line, position = line + text.count("\n", position, token.start()), token.start()
+            lines.setdefault(json.loads(token[1], strict=False), []).append(line)
+    return lines
+
+
 def read(path: Path) -> ImportedEntries:
     text = read_text(path, limits.LIST_FILE_BYTES)
-    data = parse_json(text, path)[0]
-    if not isinstance(data, dict):
-        raise SkipctlError(
-            'expected {"test_name (module.Class)": [number, url, platforms]}', path, 1
-        )
+    data = {}
+    for document in parse_json(text, path):
+        if not isinstance(document, dict):
+            raise SkipctlError(
+                'expected {"test_name (module.Class)": [number, url, platforms]}', path, 1
+            )
+        data.update(document)
     imported = ImportedEntries()
-    line, position = 1, 0
+    lines = _lines_of_keys(text)
     for key, value in data.items():
-        start = max(text.find(json.dumps(key), position), position)
-        line, position = line + text.count("\n", position, start), start
+        *earlier, line = lines.get(key, [1])
+        for replaced in earlier:
+            message = f"{key!r} comes again on line {line}, and only that counts; merge the two"
+            imported.leave_out(REPEATED, path, replaced, message)
         found = _KEY.fullmatch(key)
         match value:
             case [*_, str(url), list(platforms)]:

@@ -129,6 +129,7 @@ class _Reader:
             ]
             value = statement.value if isinstance(statement, (ast.Assign, ast.AnnAssign)) else None
             if lines and isinstance(value, (ast.List, ast.Tuple, ast.Set)):
+                found.ignored_lines += [key.line for key in found.keys]  # Python keeps the last
                 comment = self._block(previous_end, statement.lineno)
                 found.keys = [self._key(name, statement.lineno, value, comment)]
             else:

@@ -114,12 +114,17 @@ def read(source: Path, table: PlatformTable) -> ImportedEntries:
         for path in paths:
             suite, _, suffix = path.stem.partition("-")
             place = folder
-            if suffix and path.with_name(f"{suite}.txt").exists() and folder not in folders.tags:
+            is_optional = suffix and path.with_name(f"{suite}.txt").exists()
+            if is_optional and folder in folders.tags:
+                message = f"this optional list always applies under the tag {folder!r}"
+                imported.remark(path, 1, f"{message}; narrow its rules if it should not")
+            elif is_optional:
                 tag = slug(suffix)
                 place = f"{folder}/{tag}"
                 imported.tags.append(tag)
                 imported.remark(path, 1, f"this optional list applies under the tag {tag!r}")
             _read_list(path, place, imported)
+    _note_unread(source, {path for paths in lists.values() for path in paths}, imported)
     if len(lists) > 1:
         imported.targets = {
             _DEFAULT_PLATFORM: {"platform": _DEFAULT_PLATFORM},
@@ -127,6 +132,14 @@ def read(source: Path, table: PlatformTable) -> ImportedEntries:
             **{tag: {"platform": _DEFAULT_PLATFORM, "tags": tag} for tag in folders.tags.values()},
         }
     return imported
+
+
+def _note_unread(source: Path, lists: Collection[Path], imported: ImportedEntries) -> None:
+    for path in sorted(source.rglob("*")) if source.is_dir() else ():
+        is_hidden = any(part.startswith(".") for part in path.relative_to(source).parts)
+        if path not in lists and path.is_file() and not is_hidden:
+            message = "this file was not read; if it is a list, move it to PLATFORM/SUITE.txt"
+            imported.remark(path, None, message)
 
 
 def _lists(source: Path) -> dict[str, list[Path]]:

@@ -22,6 +22,8 @@ from skipctl.support.reading import numbered_lines
 _ACTIONS = {"XFAIL": "xfail", "SKIP": "skip", "UNSTABLE": "flaky", "TIMEOUT": None}
 _PREFIX = re.compile(r"full:(\w[\w.-]*)/")
 _BUG = re.compile(r"https?://nvbugs[^/]*/(?:bug/)?(\d+)")
+_REASON = re.compile(r"(?:\(([^)]*)(?:\)(.*))?)?")
+_MARKER = re.compile(rf" ({'|'.join(_ACTIONS)}|ISOLATION)\b")
 
 
 def read(path: Path) -> ImportedEntries:
@@ -30,10 +32,13 @@ def read(path: Path) -> ImportedEntries:
     for number, raw in numbered_lines(path):
         line, _, comment = (part.strip() for part in raw.partition("#"))
         if not line:
+            if find_links(comment):
+                message = "a link on a line of its own is not kept; add it to its known issue"
+                imported.remark(path, number, message)
             continue
         marker = next((word for word in _ACTIONS if f" {word}" in line), None)
         name, _, rest = (part.strip() for part in line.partition(f" {marker}"))
-        reason = re.fullmatch(r"(?:\(([^)]*)(?:\).*)?)?", rest)
+        reason = _REASON.fullmatch(rest)
         if line.startswith(("%", "<%")) or "${" in line:
             message = "a Mako template is not rendered; import the rendered file"
             imported.leave_out(NOT_UNDERSTOOD, path, number, message)
@@ -43,7 +48,10 @@ def read(path: Path) -> ImportedEntries:
         elif not marker or not reason or not _ACTIONS[marker]:
             message = "without SKIP, XFAIL or UNSTABLE, a line waives nothing"
             imported.leave_out(INACTIVE, path, number, message)
-        elif entry := _entry(name, str(_ACTIONS[marker]), [reason[1] or "", comment], imported):
+        elif entry := _entry(name, str(_ACTIONS[marker]), [*_texts(reason), comment], imported):
+            for other in _MARKER.findall(f"{name} {reason[2] or ''}"):
+                message = f"only {marker} is read as a marker, and {other} is not; remove it"
+                imported.remark(path, number, message)
             if name in latest:
                 message = f"line {number} replaces this one"
                 imported.leave_out(REPEATED, path, latest[name][0], message)
@@ -61,6 +69,14 @@ def read(path: Path) -> ImportedEntries:
             imported.remark(path, number, message)
         imported.add(path, number, [entry, *(inner or ())])
     return imported
+
+
+def _texts(reason: re.Match[str]) -> list[str]:
+    """What follows the first `)` goes on with the reason, if that had parentheses of its own."""
+    inside, after = reason[1] or "", reason[2] or ""
+    if "(" in inside and after.endswith(")"):
+        return [f"{inside}){after[:-1]}"]
+    return [inside, after.strip()]
 
 
 def _unit_tests(name: str, wrapper: Entry) -> list[Entry] | None:

@@ -17,6 +17,7 @@ from skipctl.formats.entries import (
 )
 from skipctl.formats.keywords import KEYWORD, FileTests, as_selector
 from skipctl.formats.skip_dicts import Item, Key, SkipDict, read_list, read_skip_dict
+from skipctl.formats.xpu_suites import FilesToRun
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.links import find_links
 from skipctl.model.nodeid import NodeId, Parts, path_parts, without_steps_up
@@ -91,6 +92,8 @@ class _Importer:
             p.relative_to(self._root).as_posix() for p in (self._root / "test").rglob("test_*.py")
         )
 
+        self._files = FilesToRun(self._root, self._imported, has_tests=bool(self._sources))
+
     def run(self) -> ImportedEntries:
         lists = list(filter(None, map(self._open, self._list_files())))
         common = {entry.folder: entry for entry in reversed(lists) if entry.suffix == "common"}
@@ -99,6 +102,7 @@ class _Importer:
             if skip_list.folder in common and not skip_list.names_the_files:
                 files_run = [key.text or "" for key in common[skip_list.folder].content.keys]
             self._read_list(skip_list, files_run)
+        self._files.note_unseen()
         if self._source.is_dir():
             for skip_list in common.values():
                 for runner in sorted(skip_list.path.parent.glob("run_*.py")):
@@ -126,7 +130,13 @@ class _Importer:
         if self._source.is_file():
             return [self._source]
         top = self._source / "test/xpu" if (self._source / "test/xpu").is_dir() else self._source
-        found = [path for path in top.rglob("*skip_*.py") if _LIST_NAME.fullmatch(path.stem)]
+        found = []
+        for path in sorted(top.rglob("*skip_*.py")):
+            if _LIST_NAME.fullmatch(path.stem):
+                found.append(path)
+            elif not path.name.startswith(("run_", "test_")):
+                message = "this file was not read; if it is a list, name it skip_list_PLATFORM.py"
+                self._imported.remark(path, None, message)
         if not found:
             raise SkipctlError(
                 "no skip_list_*.py in this folder; give a checkout of torch-xpu-ops", self._source
@@ -218,7 +228,10 @@ class _Importer:
                 continue
             file = skip_list.file_of(key.text or "")
             if skip_list.is_for_every_machine:
-                self._note_file_to_run(skip_list, key, file)
+                suite = "extended" if skip_list.folder.endswith("extended") else skip_list.suffix
+                self._files.add(suite, file, skip_list.path, key.line)
+            elif skip_list.names_the_files and self._source.is_dir():
+                self._files.note_if_unlisted(file, skip_list.path, key.line)
             for item in key.items:
                 self._read_item(skip_list, without_steps_up(file), item)
 
@@ -248,17 +261,6 @@ class _Importer:
         else:
             repair = "no such file is in the common list; delete them"
         return NEVER_APPLIES, f"the key {key.text!r} names no file that is run; {repair}"
-
-    def _note_file_to_run(self, skip_list: SkipList, key: Key, file: str) -> None:
-        name = "extended" if skip_list.folder.endswith("extended") else skip_list.suffix
-        self._imported.file_lists.setdefault(name, []).append(file)
-        if (self._root / file).is_file():
-            if not name.startswith("dist"):  # distributed tests need their own launcher
-                self._imported.suite_paths.append(self._root / file)
-        elif self._sources and not file.startswith("../"):
-            self._imported.remark(
-                skip_list.path, key.line, f"{file} does not exist; delete the key, or correct it"
-            )
 
     def _read_item(self, skip_list: SkipList, file: str, item: Item) -> None:
         path, line, text = skip_list.path, item.line, item.text or ""

@@ -20,7 +20,7 @@ from skipctl.edit.changes import Changes
 from skipctl.edit.editor import FileEditor, IssueEditor, as_written, written_rule
 from skipctl.features.importing.grouping import Group, gather
 from skipctl.formats import entries, wording
-from skipctl.formats.entries import ImportedEntries
+from skipctl.formats.entries import ImportedEntries, Suite
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.rules import Issue, Rule
 from skipctl.support.errors import SkipctlError
@@ -111,16 +111,34 @@ def _extend_config(
         if record.is_new(f"target {name}") and name not in database.targets:
             data["targets"] = data.get("targets") or {}
             data["targets"][name] = as_written(target)
-    section = _section_with_paths(data)
-    listed = as_list((data.get(section) or {}).get("paths"))
-    for suite in imported.suite_paths:
-        path = Path(os.path.relpath(suite, database.folder.parent)).as_posix()
-        if record.is_new(f"path {path}") and path not in listed:
-            data[section] = data.get(section) or {}
-            data[section]["paths"] = [*as_list(data[section].get("paths")), path]
+    _extend_suite(data, imported.suite, database.folder.parent, record)
     if document or len(data) > 1:
         editor.save(changes)
     return Vocabulary(database.vocabulary.table, [*database.tags, *new_tags])
+
+
+def _extend_suite(config: dict[str, Any], suite: Suite, home: Path, record: Record) -> None:
+    def from_home(path: Path) -> str:
+        return Path(os.path.relpath(path, home)).as_posix()
+
+    section = _section_with_paths(config)
+    listed = as_list((config.get(section) or {}).get("paths"))
+    paths = map(from_home, suite.paths)
+    added = [path for path in paths if record.is_new(f"path {path}") and path not in listed]
+    if not added:
+        return
+    given = {key for name in ("suite", "verify") for key in config.get(name) or {}}
+    config[section] = config.get(section) or {}
+    if section == "suite" and not listed:  # a suite that is set up already stays as it is
+        if suite.cwd and "cwd" not in given:
+            config[section]["cwd"] = from_home(suite.cwd)
+        if suite.env and "env" not in given:
+            config[section]["env"] = suite.env
+        if "timeout" not in given:
+            for name, seconds in suite.timeouts.items():
+                config[name] = config.get(name) or {}
+                config[name]["timeout"] = seconds
+    config[section]["paths"] = [*listed, *added]
 
 
 def _section_with_paths(config: dict[str, Any]) -> str:
@@ -149,9 +167,9 @@ def _write_issues(
     database = changes.database
     by_link = {link_key(link): issue for issue in database.issues for link in issue.links}
     by_title = {issue.title: issue for issue in database.issues}
-    listed: dict[str, set[str]] = defaultdict(set)
+    listed: dict[str, dict[str, Rule]] = defaultdict(dict)
     for existing in database.ruleset.rules:
-        listed[_scope(existing)].update(existing.tests)
+        listed[_scope(existing)].update(dict.fromkeys(existing.tests, existing))
     claimed = {group.key for group in groups} | by_link.keys()
     editors: dict[Issue, IssueEditor] = {}
     for group in groups:
@@ -160,6 +178,13 @@ def _write_issues(
             scope = _scope(compile_rule(Issue("", ""), 0, written_rule(rule), vocabulary))
             if tests := [text for text in rule["tests"] if text not in listed[scope]]:
                 rules.append({**rule, "tests": tests})
+            for text in rule["tests"]:
+                if (held := listed[scope].get(text)) and held.action != rule["action"]:
+                    message = (
+                        f"{text!r} stays {held.action} here, though the source has it as "
+                        f"{rule['action']}; edit the rule if the source is right"
+                    )
+                    imported.remark(database.documents[held.issue.id].path, None, message)
         if not rules:
             continue
         issue = by_link.get(link_key(group.links[0])) if group.links else by_title.get(group.title)

@@ -1,6 +1,5 @@
 """Read another tool's list, and merge it into the database."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,35 +30,53 @@ class Request:
     labels: Sequence[str]
     again: bool
     dry_run: bool
+    standing_lists: Sequence[int] = ()
 
 
 def import_list(database: Database, request: Request) -> Merge:
-    result = merge(database, _read(database, request), request.source_format, again=request.again)
+    imported = _read(database, request)
+    _note_unused_options(request, imported)
+    result = merge(database, imported, request.source_format, again=request.again)
     if not request.dry_run:
         result.changes.apply()
         database.folder.mkdir(parents=True, exist_ok=True)  # even if the source was empty
     return result
 
 
+def _note_unused_options(request: Request, imported: ImportedEntries) -> None:
+    for option, value, its_format in (
+        ("--inventory", request.inventory, "xpu-ops"),
+        ("--label", request.labels, "github-issues"),
+        ("--standing-list", request.standing_lists, "github-issues"),
+    ):
+        if value and request.source_format != its_format:
+            imported.remark(request.path, None, f"{option} is for {its_format}, and was not used")
+
+
 def _read(database: Database, request: Request) -> ImportedEntries:
     name, path, labels = request.source_format, request.path, request.labels
     table, inventory = database.vocabulary.table, request.inventory
     if path != STDIN and not path.exists():
-        from skipctl.trackers.github import labelled_issues, repository_of
+        from skipctl.features.importing.fetching import fetch_issues
+        from skipctl.trackers.github import repository_of
 
         if name == "github-issues" and (repository := repository_of(path.as_posix())):
-            issues = labelled_issues(repository, labels or github_issues.LABELS, os.environ)
-            return github_issues.read(issues, path, table, labels)
+            numbers = request.standing_lists
+            issues = fetch_issues(repository, labels or github_issues.LABELS, numbers)
+            return github_issues.read(issues, path, table, labels, numbers)
         raise SkipctlError("no such file or folder", path)
     if name == "xpu-ops":
         tests = read_inventory(inventory, database.catalog.base) if inventory else {}
         imported = xpu_ops.read(path, table, list(tests.values()))
-        if not path.resolve().is_relative_to(layout.repository_root(database.folder).resolve()):
-            imported.suite_paths.clear()  # such paths would hold on this machine only
+        repository_root = layout.repository_root(database.folder).resolve()
+        if imported.suite.paths and not path.resolve().is_relative_to(repository_root):
+            imported.suite.paths.clear()  # such paths would hold on this machine only
+            message = "the database is outside this checkout, so `suite` was not set; set it there"
+            imported.remark(path, None, message)
         return imported
     if name == "github-issues":
         issues = parse_json(read_text(path, limits.JSON_BYTES), path)
-        return github_issues.read(issues, path, table, labels)
+        return github_issues.read(issues, path, table, labels, request.standing_lists)
     if name == "triton":
         return triton.read(path, table)
     return _READERS[name](path)
