@@ -1,0 +1,86 @@
+"""docs/torch-xpu-ops.md, run as it is written."""
+
+import os
+import shutil
+import sysconfig
+
+import pytest
+
+from skipctl.database.loading import load_database
+from tests.support.processes import posix_only
+from tests.support.xpu_ops import (
+    CHECKOUT,
+    assert_each_file_ran_in_its_folder,
+    recipe,
+    serve_issues,
+    write_miniature,
+)
+from tests.trackers.test_sync import serving
+
+SUITES = ("op_ut", "op_extended", "op_regression", "xpu_distributed")
+
+
+@pytest.fixture
+def github(project):
+    write_miniature(project)
+    project.db.rmdir()
+    with serving() as server:
+        serve_issues(server)
+        project.environment.update(
+            GITHUB_API_URL=server.url,
+            NO_PROXY="127.0.0.1",
+            SKIPCTL_PLATFORM="bmg",
+            SKIPCTL_OS="linux",
+        )
+        yield server
+
+
+@posix_only
+@pytest.mark.slow
+def test_only_the_new_failure_is_red_and_what_was_mended_retires(project, github):
+    blocks, checkout = recipe("sh"), project.root / CHECKOUT
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+    def step(name, status=0):
+        script = blocks.pop(name) if name != "verdict" else blocks[name]
+        return project.run("bash", "-ec", script, cwd=CHECKOUT, env={"PATH": path}, status=status)
+
+    assert "test_missing_xpu.py does not exist" in step("import").stderr
+    step("issues")
+    for suite in SUITES:
+        step(suite)
+    assert_each_file_ran_in_its_folder(project)
+    red = step("verdict", status=1).stdout
+    assert "test_new" in red
+    assert "16 results: 1 new, 0 changed, 0 ambiguous, 5 known" in red
+
+    serve_issues(github, "new")
+    shutil.copytree(checkout / "results", checkout / "last-night")
+    assert "0 new, 0 changed, 0 ambiguous, 6 known" in step("verdict").stdout
+    next((checkout / "results/op_ut").glob("test-posix*.xml")).unlink()
+    assert "test_lock" in step("verdict", status=1).stdout
+
+    names = ("hidden", "known", "crash", "crash_after_failure", "lost", "new")
+    mended = "".join(f"    def test_{name}(self): pass\n" for name in names)
+    project.write(f"{CHECKOUT}/test/xpu/test_ops_xpu.py", f"class TestOps:\n{mended}")
+    config = checkout / "skiplists/skipctl.yaml"
+    config.write_text(config.read_text().replace("verify:\n", "verify:\n  repeat: 1\n"))
+    project.write(f"{CHECKOUT}/.gitignore", "__pycache__\n*.cwd\nevidence\n")
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Mend"]):
+        project.git(*command, cwd=CHECKOUT)
+    step("verify")
+    project.skipctl("prune", "evidence", "--apply", "--trust-stated", cwd=CHECKOUT)
+    rules = load_database(checkout / "skiplists").ruleset.rules
+    assert sorted(test for rule in rules for test in rule.tests) == [
+        "test/distributed/test_fsdp.py::TestFsdp::test_standing",
+        "test/xpu/test_posix_xpu.py",
+    ]
+    assert list(blocks) == ["verdict"], "every block of the page has run"
+
+
+def test_a_file_that_windows_leaves_out_is_not_imported_there(project, github):
+    file = "test/xpu/test_posix_xpu.py"
+    project.write(f"{CHECKOUT}/{file}", "import os; os._exit(3)")
+    project.skipctl("import", "xpu-ops", ".", cwd=CHECKOUT)
+    project.skipctl("run", file, "--os", "windows", "-o", "windows", cwd=CHECKOUT)
+    project.skipctl("run", file, "--os", "linux", "-o", "linux", cwd=CHECKOUT, status=1)
