@@ -27,6 +27,35 @@ def doubts(text):
         (f"```\nFAILED {A}::test_x[one-tw\no] - KeyError: 1\n```", [f"{A}::test_x[one-two]"]),
         (f"{A}::test_x\n[1-a]\n[2-b]", [f"{A}::test_x[1-a]", f"{A}::test_x[2-b]"]),
         ("Failing: test_x, test_y, test_z", ["test_x", "test_y", "test_z"]),
+        (f"FAILED {A}::test_n_(2, 3)_p_0.5_xpu - KeyError", [f"{A}::test_n_(2, 3)_p_0.5_xpu"]),
+        ("- test_dim_-1_xpu", ["test_dim_-1_xpu"]),
+        ("test_a | test_x | (__main__.TestA)", ["TestA::test_x"]),
+        (f"```\n{A}::test_x\nsome output\nPASSED\n{A}::test_y\n```", [f"{A}::test_y"]),
+        (
+            f"```\n=== warnings summary ===\n{A}::test_x\n=== short ===\nFAILED {A}::test_y\n```",
+            [f"{A}::test_y"],
+        ),
+        ("- ~~test_x~~\n\nkim commented on May 2\n\ntest_x fails again.", ["test_x"]),
+        (
+            "  |   | v2.10 | v2.9\n-|-|-|-\ntorchbench_float16_training | hf_T5 | fail_to_run | pass",
+            ["torchbench/training::hf_T5[float16]"],
+        ),
+        (
+            "| | fail_accuracy |\n|-|-|\n| Torchbench | hf_T5 (train_fp32)   timm_nfnet (eval) |",
+            ["torchbench/training::hf_T5[float32]", "torchbench/inference::timm_nfnet"],
+        ),
+        (
+            "bash run.sh timm_models bfloat16 training accuracy xpu 0 levit_128",
+            ["timm_models/training::levit_128[bfloat16]"],
+        ),
+        ("test_x and test_x_out fail.", ["test_x", "test_x_out"]),
+        ('"test_x",\n"test_x_out",', ["test_x", "test_x_out"]),
+        (f"- test_x\n\nIt looks similar to {A}::test_y", ["test_x"]),
+        (f"{RUN} --training \\\n  --float16 --only m1", ["torchbench/training::m1[float16]"]),
+        (
+            "In torchbench training, timm_vovnet gets fail_accuracy with float16.",
+            ["torchbench/training::timm_vovnet[float16]"],
+        ),
         ("test_x,test_y,test_z", ["test_x", "test_y", "test_z"]),
         (f"{A}::test_x,{A}::test_y", [f"{A}::test_x", f"{A}::test_y"]),
         (f"- **{A}::T::test_x**\n- `test_y` ({A})", [f"{A}::T::test_x", f"{A}::test_y"]),
@@ -78,6 +107,7 @@ def test_the_tests_that_still_fail(text, tests):
     "text",
     [
         "## KeyError: one\n- test_x\n## OSError: two\n- test_y",
+        "* `test_x - KeyError: one`\n* `test_y - OSError: two`",
         "1. KeyError: one\n   - test_x\n2. OSError: two\n   - test_y",
         "| Test | Error |\n|-|-|\n| test_x | KeyError: one |\n| test_y | OSError: two |",
         "## First\ntest_x\n```\nKeyError: one\n```\n## Second\nOSError: two\n\ntest_y",
@@ -89,6 +119,11 @@ def test_the_tests_that_still_fail(text, tests):
 def test_an_error_belongs_to_the_tests_beside_it(text):
     errors = {failure.id: failure.error for failure in read(text).failures}
     assert errors == {"test_x": "KeyError: one", "test_y": "OSError: two"}
+
+
+def test_a_message_may_start_on_the_next_line():
+    (failure,) = read("- test_x\n```\nE   AssertionError: \nE   Arrays differ\n```").failures
+    assert failure.error == "AssertionError:\nArrays differ"
 
 
 def test_an_error_stays_in_its_section():
@@ -199,6 +234,9 @@ def test_the_draft_shows_its_lines_and_a_flag_settles_its_doubt(project):
     [
         ("- test_x\n- ... and 12 more", "line 4 may name tests"),
         ("- test_x_{a,b}", "line 3 may name tests"),
+        (f"pytest {A} -k sparse", "line 3 may name tests"),
+        ("Have a look at test_x please", "lists no test as failing"),
+        ("- test_x\n\nkim commented on May 2\n\nAll green now.", "a comment says on line 7"),
         (f"Something in {A} is wrong", "line 3 may name tests"),
         (f"FAILED {A}::test_x - KeyError: 1\nFAILED {A}::test_y", "line 4 have no error"),
         ("- test_x\n\nOur nightly job runs in a PVC cluster in the lab.", "took pvc (line 5)"),

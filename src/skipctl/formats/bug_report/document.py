@@ -39,7 +39,7 @@ _DUMP_START = re.compile(
     r"|(?:the output of .{0,20})?collect_env",
     re.IGNORECASE,
 )
-_LISTED = re.compile(r"\s*(?:`?(?:test|FAILED|ERROR|op_)\S*(?:\s|$)|\S+::|\S+\.py\b)")
+_LISTED = re.compile(r"\s*(?:[`\"']?(?:test|FAILED|ERROR|op_)\S*(?:\s|$)|\S+::|\S+\.py\b)")
 _REST_OF_AN_ID = re.compile(r"(?!test|FAILED|ERROR|PASSED)[\w\[\].,:=-]+( - .*| [A-Z]{5,}.*)?")
 
 
@@ -175,6 +175,8 @@ class Report:
 
     def _is_row(self, line: Line) -> bool:
         text = line.text.strip()
+        if text.startswith("|") and not text.endswith("|") and line.text.startswith(" "):
+            text = f"| {text}"  # a table without borders, whose first cell is empty
         separator = "|" if "|" in text else "\t"
         if separator not in text:
             self._columns = []
@@ -185,6 +187,11 @@ class Report:
             line.text = ""
         elif self._columns or "test_" in text:
             names = self._columns + [""] * len(cells)
+            # A cell that spans several rows is empty in all but the first.
+            for index, (_, above) in enumerate(self.lines[-1].cells[: len(cells)]):
+                if cells[index]:
+                    break
+                cells[index] = above
             line.cells = list(zip(names, cells, strict=False))
         elif _ITEM.match(text) or len(cells) < 2:
             return False
@@ -239,11 +246,14 @@ def _without_comments(text: str) -> str:
 
 
 def _unwrapped(text: str) -> Iterator[tuple[int, str]]:
-    """Join the ids that a terminal cut at its edge."""
+    """Join the ids that a terminal cut at its edge, and the lines of one command."""
     start, held, width = 1, "", 0
     for number, raw in enumerate(text.split("\n"), 1):
         line = clean(strip_paste_artifacts(raw[:_LINE_CHARACTERS]))
-        if "::" in held and len(held) < _LINE_CHARACTERS and _is_rest_of(held, width, line):
+        has_room = len(held) < _LINE_CHARACTERS
+        if has_room and held.endswith(" \\") and not _FENCE.match(line):
+            held = held[:-1] + line.lstrip()
+        elif has_room and "::" in held and _is_rest_of(held, width, line):
             held += f" {line.lstrip()}" if held.endswith(" -") else line
         else:
             yield start, held

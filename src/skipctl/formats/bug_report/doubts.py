@@ -7,6 +7,8 @@ from skipctl.formats.bug_report.circumstances import Sighting
 from skipctl.formats.bug_report.errors import Errors
 from skipctl.formats.bug_report.failures import FailingTest, Sorted
 from skipctl.formats.bug_report.machines import NAMED, RANKS, Said
+from skipctl.formats.bug_report.mentions import Mentions
+from skipctl.formats.bug_report.prose import clauses_of, says_it_passes
 from skipctl.formats.bug_report.scopes import Statement
 from skipctl.machine.platforms import PlatformTable
 
@@ -29,11 +31,30 @@ def about_tests(tests: Sorted, account: Account) -> Iterator[str]:
             f"tests that are filed also pass, by {where}; narrow the rules with --platform or "
             "--os, or give --action flaky"
         )
+    if aside := [test for test in tests.failing if all(m.is_aside for m in test.mentions)]:
+        yield (
+            f"the report lists no test as failing, so those that it names on {_where(aside)} "
+            "were filed; if they are wrong, give --test"
+        )
     models = [test for test in tests.failing if test.listed.form == "model"]
     if vague := [test for test in models if "*" in test.id or "[" not in test.id]:
         yield (
             f"the models of {_where(vague)} have no one suite, mode or dtype, so all are "
             "selected; give --test SUITE/MODE::MODEL[DTYPE]"
+        )
+
+
+def about_comments(mentions: Mentions) -> Iterator[str]:
+    fixed = [
+        line.number
+        for line, words in mentions.words.items()
+        if line.comment and line.kind == "prose" and "§" not in words
+        if any(says_it_passes(clause.text) for clause in clauses_of(words))
+    ]
+    if fixed:
+        yield (
+            f"a comment says on {lines(fixed)} that something passes, but not which test; choose "
+            "those that still fail with --test"
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from skipctl.formats.bug_report.document import Line, Report, Section
@@ -68,6 +69,8 @@ def _typed_error(line: Line, text: str) -> str | None:
         return None
     if quote and quote in message:
         message = message.rpartition(quote)[0] if quote == "'" else message.partition(quote)[0]
+    if not line.is_pasted and message.count("`") % 2:
+        message = message.rpartition("`")[0]  # the code span began before the error
     if not line.is_pasted and line.kind != "item":
         message = message.rstrip(":*")
     return message.strip()
@@ -114,9 +117,12 @@ def _causes(quoted: Iterable[Statement]) -> list[Statement]:
 def _quoted(report: Report, mentions: Mentions) -> list[Statement]:
     sure: list[Statement] = []
     likely: list[Statement] = []
-    for line in report.lines:
+    for line, following in zip_longest(report.lines, report.lines[1:]):
         if line.kind != "dump" and (error := _error_on(line, mentions.words[line])):
-            statement = Statement(error[0], line, max(line.text.find(error[0]), 0))
+            text = error[0]
+            if text.endswith(":") and following and following.text.startswith("E  "):
+                text += f"\n{following.text[1:].strip()}"  # NumPy's message starts on a new line
+            statement = Statement(text, line, max(line.text.find(error[0]), 0))
             (sure if error[1] else likely).append(statement)
     # An error without a type counts where its section has no better one.
     served = {error.line.section.headed for error in sure}

@@ -75,6 +75,8 @@ def sort_out(mentions: Sequence[Mention]) -> Sorted:
         _sort_namesakes(namesakes, result)
     tests = _without_headings(result.failing, mentions)
     plain = [test for test in tests if not all(m.is_aside for m in test.mentions)]
+    # A title's word that the body's tests do not repeat is more often a suite's name.
+    plain = [test for test in plain if not all(map(_is_a_caption, test.mentions))] or plain
     if plain or any(m.state in _TAKEN_BACK for m in mentions):
         kept = set(plain)
         result.unclear += [t.listed for t in tests if t not in kept and t.listed.form != "frame"]
@@ -83,6 +85,16 @@ def sort_out(mentions: Sequence[Mention]) -> Sorted:
         result.unclear += [mention for mention in mentions if mention.state == "named"]
     result.failing = sorted(tests, key=lambda test: (test.listed.line.number, test.listed.column))
     return result
+
+
+def _is_a_caption(mention: Mention) -> bool:
+    return mention.form == "bare" and mention.line.kind == "title"
+
+
+def _may_be_a_prefix(mention: Mention) -> bool:
+    if mention.form == "bare":
+        return mention.line.kind in ("title", "heading", "prose")
+    return mention.form == "frame" or (mention.form == "keyword" and " -k" in mention.line.text)
 
 
 class _Namesakes:
@@ -144,14 +156,14 @@ def _ends(end: Mention, last: Mention) -> bool:
         is_comparison = end.line.is_pasted and not last.line.is_pasted
         is_later = end.line.number > last.line.number
         return is_about_it and end.state == "passes" and is_later and not is_comparison
-    if last.line.kind in ("item", "row"):  # it is still on the list
-        return is_about_it and not last.line.is_unticked and end.line.number > last.line.number
-    return is_about_it or _is_the_same(last, end)
+    if last.line.is_unticked or last.line.comment > end.line.comment:
+        return False  # it is still open, or is back
+    return is_about_it or (last.line.kind not in ("item", "row") and _is_the_same(last, end))
 
 
 def _without_headings(tests: list[FailingTest], mentions: Sequence[Mention]) -> list[FailingTest]:
     """Drop a file whose tests are named, and a word that only starts other names or is a file's."""
-    names = sorted({name_of(m.id) for m in mentions if not m.is_aside and m.state != "named"})
+    names = sorted({name_of(m.id) for m in mentions if not (m.is_aside or _may_be_a_prefix(m))})
     paths = [(_parse(m.id), m) for m in mentions]
     files = {test.path[-1] for test, _ in paths if test.path}
     with_tests = {test.path[-1] for test, m in paths if test.path and test.names and not m.is_aside}
@@ -165,11 +177,9 @@ def _without_headings(tests: list[FailingTest], mentions: Sequence[Mention]) -> 
             continue
         if listed.form == "bare" and f"{name}.py" in files:
             continue
-        is_loose = listed.line.kind in ("title", "heading", "prose") or listed.is_class_unknown
         start = name.rstrip("_*") + "_"
         index = bisect_left(names, start)
-        following = names[index : index + 2] if is_loose else []
-        has_longer = any(other.startswith(start) and other != name for other in following)
-        if not (has_longer and listed.form in ("bare", "keyword", "frame") and "[" not in test.id):
+        has_longer = index < len(names) and names[index].startswith(start)
+        if not (has_longer and "[" not in test.id and all(map(_may_be_a_prefix, test.mentions))):
             kept.append(test)
     return kept

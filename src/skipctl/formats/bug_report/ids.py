@@ -22,7 +22,10 @@ _FILE = re.compile(r"(?<![\w./\\:=~-])(?:[A-Za-z]:)?[\w./\\~-]{1,300}\.py(?![\w:
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_[\w-]*|\w+_tests?)\.py$")
 _KEYWORDS = re.compile(r"""\s-k[ =]*("[^"]*"|'[^']*'|\S+)""")
 _ENDS_A_NAME = frozenset(" \t`'\"|;{}<")
-_ENDS_A_PLAIN_NAME = re.compile(r"[^\w*\[:]|:(?!:)")
+# PyTorch puts values into a name, as in test_x_dim_-1_p_0.5_size_(2, 3)_xpu.
+_IN_A_BARE_NAME = re.compile(r"[\w*]+|::|(?<=[_e])-(?=\d)|\.(?=\d)|(?<=_)\([^()]{0,80}\)")
+_IN_A_NAME = re.compile(rf"{_IN_A_BARE_NAME.pattern}|(?<=\w)[.+-](?!test)(?=[a-z\d])")
+_FREE_FORM = re.compile(r"=|,(?!test)\w{1,40}[,=-]")
 _ANOTHER_ID = re.compile(r",(?:\s|$|test|[\w./\\-]{1,300}\.py)")
 
 
@@ -43,9 +46,10 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def _take_name(text: str, start: int) -> tuple[str, int]:
+def _take_name(text: str, start: int, *, is_bare: bool) -> tuple[str, int]:
     """Inside brackets anything goes. Return no name if they never close, or if it was shortened."""
     depth, end, is_free_form = 0, start, False
+    goes_on = _IN_A_BARE_NAME if is_bare else _IN_A_NAME
     while end < len(text):
         character = text[end]
         if character == "[":
@@ -54,11 +58,11 @@ def _take_name(text: str, start: int) -> tuple[str, int]:
             if not depth:
                 break
             depth -= 1
-        elif not depth and _ENDS_A_PLAIN_NAME.match(text, end) and text[end - 1] != ":":
+        elif not depth and (part := goes_on.match(text, end)):
+            end = part.end() - 1
+        elif not depth:
             # absl puts parameters into the name itself, as in test_x_shape=(2,3)_axis=-1.
-            is_free_form |= character == "=" or bool(
-                re.match(r",(?!test)\w+[,=-]", text[end : end + 40])
-            )
+            is_free_form |= bool(_FREE_FORM.match(text, end))
             if not is_free_form or character in _ENDS_A_NAME or _ANOTHER_ID.match(text, end):
                 break
         end += 1
@@ -80,7 +84,7 @@ def _ids(text: str) -> Iterator[Span]:
             position = found.end()
             yield Span(start, position, id_from_dotted(module, found["method"]), form)
             continue
-        name, end = _take_name(text, found.end())
+        name, end = _take_name(text, found.end(), is_bare=not found[0])
         position = max(end, start + 1)
         if found["suite"]:
             if not found["case"]:
@@ -132,6 +136,8 @@ def spans_in(text: str) -> list[Span]:
 def _of_command(text: str, file: Span, spans: list[Span]) -> list[Span]:
     keywords = _KEYWORDS.search(text)
     if keywords and re.search(r"\b(?:and|not)\b", keywords[1]):
+        return [Span(*keywords.span(), "", "keyword")]
+    if keywords and not spans:
         return [Span(*keywords.span(), "", "keyword")]
     tests = []
     for span in spans:

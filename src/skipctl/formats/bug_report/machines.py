@@ -17,6 +17,7 @@ STATED, DUMPED, NAMED = RANKS = range(3)
 
 _WORD = re.compile(r"(?<![\w.\\])[A-Za-z0-9]+(?:(?![\w\\]|\.\w)|(?=_\d\b))")
 _LONGEST_NAME = 3
+_INSTINCT = re.compile(r"mi\d{3}x?", re.IGNORECASE)
 _NEVER_A_PLATFORM = {"xpu", "intel", "cpu", "cuda", "hip", "gpu-max"}
 _ONLY_IN_CAPITALS = {"cri", "acm", "adl", "rpl", "ada", "l4", "t4"}
 _HOST_CPU = re.compile(
@@ -41,7 +42,8 @@ _SYSTEMS = {
         r"|(?<=[/-])(?:Linux|Ubuntu)\b"
     ),
     "windows": re.compile(
-        r"\bWindows(?![a-zA-Z])|\bWINDOWS\b|(?i:(?<=on )windows|(?<=[\[-])win(?:dows)?(?=[\]-])"
+        r"\bWindows(?![a-zA-Z])|\bWINDOWS\b"
+        r"|(?i:\b(?:on|only|under) windows|(?<=[\[-])win(?:dows)?(?=[\]-])"
         r"|\bwin ?(?:32|1[01])\b|(?<=(?-i:[A-Z\d]) )windows\b"
         r"|(?<=[:,] )win(?:dows)?\b)"
     ),
@@ -87,7 +89,7 @@ def named_platforms(text: str, table: PlatformTable) -> Iterator[tuple[str, int]
     while index < len(words):
         for size in range(min(_LONGEST_NAME, len(words) - index), 0, -1):
             phrase = " ".join(word[0] for word in words[index : index + size])
-            name = table.lookup(phrase)
+            name = table.lookup(phrase) or ("rocm" if _INSTINCT.fullmatch(phrase) else None)
             is_vague = name in ("xpu", "cpu") or phrase.lower() in _NEVER_A_PLATFORM
             is_unlisted_id = name and name.startswith("0x") and not table.by_pci_id(name)
             is_plain_word = phrase.lower() in _ONLY_IN_CAPITALS and not phrase.isupper()
@@ -154,7 +156,8 @@ def _read_pasted(line: Line, words: str, table: PlatformTable, said: Said) -> No
 def _read_row(line: Line, words: str, table: PlatformTable, said: Said) -> None:
     if not line.cells and len(list(named_platforms(words, table))) != 1:
         return  # a header, which each failing cell speaks for
-    for text in [*words.split("|"), *failing_columns(line)]:
+    spanning = [cell for _, cell in line.cells[:2] if cell not in line.text and "test" not in cell]
+    for text in [*spanning, *words.split("|"), *failing_columns(line)]:
         for clause in clauses_of(text):
             if not rules_out(clause.text):
                 _note(line, Clause(clause.text, 0, 0), STATED, table, said)

@@ -4,11 +4,15 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 from skipctl.formats.bug_report.document import Line, Report
 from skipctl.formats.bug_report.ids import Span, slashed, spans_in
-from skipctl.formats.bug_report.prose import clauses_of, says_it_fails, says_it_passes
+from skipctl.formats.bug_report.prose import Clause, clauses_of, says_it_fails, says_it_passes
 from skipctl.formats.bug_report.rows import row_passes
+from skipctl.model.outcome import Status
+from skipctl.results.log_lines import status_alone
 from skipctl.results.logs import FRAME
 from skipctl.results.names import id_from_dotted
 
@@ -27,7 +31,10 @@ _ONLY_THERE = re.compile(
     r"\b(?:on|with|without|when|if|in|under|after|locally|alone|for)\b", re.IGNORECASE
 )
 _FAILING_TESTS = re.compile(r"^#+ (?:name of )?fail\w+ (?:test|file)s?$", re.IGNORECASE)
-_CLASS_CELL = re.compile(r"(?:[\w-]+\.)*(?:Test\w+|[A-Z]\w*Tests?\w*)")
+_FOR_COMPARISON = re.compile(r"\b(?:similar|like|reference|based on|copied|added)\b", re.IGNORECASE)
+_STARTS_THE_LINE = re.compile(r"""[\s`*#\d.)"'-]*§+[`*"']*\s*(?:$|[-:,(|#])""")
+_CLASS_CELL = re.compile(r"\(?((?:[\w-]+\.)*(?:Test\w+|[A-Z]\w{0,80}Test\w*))\)?")
+_BANNER = re.compile(r"\s*(?:={3,} |-- Docs)(warnings summary|slowest|PASSES)?")
 
 
 @dataclass(eq=False)
@@ -48,6 +55,10 @@ class Mention:
     """In a table with a column for each machine: the one that shows this failure."""
 
     @property
+    def has_failed(self) -> bool:
+        return self.heads_a_traceback or bool(_FAILED.search(self.line.text))
+
+    @property
     def is_class_unknown(self) -> bool:
         return self.form in ("keyword", "frame")
 
@@ -63,6 +74,7 @@ class Mentions:
 def mentions_in(report: Report) -> Mentions:
     mentions = Mentions()
     plain: Mention | None = None
+    is_about_warnings = False
     for line in report.lines:
         text = _URL.sub(lambda found: " " * len(found[0]), line.text)
         spans = [] if line.kind == "dump" else spans_in(text)
@@ -70,7 +82,20 @@ def mentions_in(report: Report) -> Mentions:
         for struck in line.struck:
             gone = (span for span in spans_in(struck) if span.id)
             mentions.found += (Mention(s.id, line, s.form, state="struck") for s in gone)
-        if frame := FRAME.match(text):
+        if banner := _BANNER.match(text):
+            is_about_warnings = bool(banner[1])
+        is_about_warnings &= line.is_pasted and not _FAILED.match(text)
+        if is_about_warnings:
+            continue
+        if line.is_pasted and status_alone(text) in (Status.PASSED, Status.SKIPPED):
+            # With -s, a test's output comes between its id and its status.
+            if (
+                mentions.found
+                and mentions.found[-1].line.is_pasted
+                and not mentions.found[-1].has_failed
+            ):
+                mentions.found[-1].state = "passes"
+        elif frame := FRAME.match(text):
             test = f"{slashed(frame[1]).rpartition('site-packages/')[2]}::{frame[2]}"
             mentions.found.append(
                 Mention(test, line, "frame", is_aside=True, heads_a_traceback=True)
@@ -117,60 +142,82 @@ def _looks_like_a_test(line: Line, text: str) -> bool:
 
 def _on_line(line: Line, words: str, spans: Sequence[Span]) -> Iterator[Mention]:
     is_alone = not re.search(r"[^\W\d_]", re.sub(r"\band\b", "", words))
-    is_result = bool(_FAILED.search(words) or _PASSED.search(words))
-    starts_the_line = bool(re.match(r"""[\s`*#\d.)"'-]*§+[`*"']*\s*(?:$|[-:,(|#])""", words))
-    is_listed = is_alone or is_result or starts_the_line or line.kind in ("title", "item", "row")
+    has_a_result = bool(_FAILED.search(words) or _PASSED.search(words))
+    is_plain = is_alone or has_a_result or bool(_STARTS_THE_LINE.match(words))
+    is_listed = is_plain or line.kind in ("title", "item", "row")
     heads = bool(_HEADS_A_TRACEBACK.match(words))
-    # What follows " - " in pytest's summary is the error, whatever words it has.
-    clauses = list(clauses_of(re.split(r" - (?=\S*(?:Error|Exception|assert))|Error: ", words)[0]))
+    # What follows is the error, whatever words it has.
+    said = re.split(r" - (?=\S{0,80}(?:Error|Exception|assert))|Error: ", words, maxsplit=1)[0]
+    clauses = list(clauses_of(said))
     starts = [clause.start for clause in clauses]
-    passing = [says_it_passes(clause.text) for clause in clauses]
-    failing = {c.sentence for c in clauses if "§" not in c.text and says_it_fails(c.text)}
+    verdicts = _verdicts(line, words, clauses)
+    owner = next(filter(None, (_CLASS_CELL.fullmatch(cell) for _, cell in line.cells)), None)
     for span in spans:
         index = bisect_right(starts, span.start) - 1
-        clause = clauses[index]
-        mention = Mention(span.id, line, span.form, span.start, clause.sentence)
-        mention.heads_a_traceback = heads
-        says_fails = says_it_fails(clause.text) or clause.sentence in failing
+        verdict = verdicts[index]
+        mention = Mention(span.id, line, span.form, span.start, clauses[index].sentence)
+        mention.heads_a_traceback, mention.state = heads, verdict.state
         if span.form == "file":
             mention.is_aside = not re.match(r"[\s_]*ERROR (?:collecting )?§", words)
             is_the_subject = _FAILING_TESTS.search(line.section.heading) and not line.is_pasted
             if mention.is_aside and not (is_alone or is_the_subject):
-                yield replace(mention, state="named")
-                continue
+                mention.state = "named"
         elif span.form == "bare":
-            if line.kind == "code" and not (is_alone or is_result or starts_the_line):
+            is_in_the_error = span is not spans[0] and span.start > len(said)
+            is_a_file = owner and span is not spans[-1] and len(spans) == 2
+            if is_in_the_error or is_a_file or (line.kind == "code" and not is_plain):
                 continue
-            if span is not spans[0] and re.search(r"Error: ", words[: span.start]):
-                continue
-            mention.is_aside = not (is_listed or says_fails)
-            mention.id = _with_its_class(line, span.id)
-        remark = clauses[index + 1] if index + 1 < len(clauses) else None
-        if (
-            remark
-            and remark.sentence == clause.sentence
-            and "§" not in remark.text
-            and not says_fails
-        ):
-            is_bare = not re.search(r"\w", clause.text)
-            passing[index] |= is_bare and passing[index + 1] and not _ONLY_THERE.search(remark.text)
-        if line.is_ticked:
-            mention.state = "ticked"
-        elif line.cells:
-            if row_passes(line) or line.section.is_passing:
-                mention.state = "passes there"
-        elif _PASSED.search(words) and not _FAILED.search(words):
-            mention.state = "passes"
-        elif line.section.is_passing and not (says_fails or _FAILED.search(words)):
-            is_limited = any(_ONLY_THERE.search(s.heading) for s in line.section.outwards())
-            mention.state = "passes there" if is_limited else "passes"
-        elif line.kind != "code" and passing[index] and not says_fails:
-            is_limited = bool(_ONLY_THERE.search(re.sub(r"(?i)fixed \w+", "", clause.text)))
-            mention.state = "passes there" if is_limited else "passes"
+            mention.is_aside = not (is_listed or verdict.says_it_fails)
+            if owner:
+                mention.id = id_from_dotted(owner[1], span.id)
+        else:
+            mention.is_aside = line.kind == "prose" and not is_listed and verdict.is_a_comparison
         yield mention
 
 
-def _with_its_class(line: Line, name: str) -> str:
-    """A table may have the class in a column of its own."""
-    owner = next((cell for _, cell in line.cells if _CLASS_CELL.fullmatch(cell)), None)
-    return id_from_dotted(owner, name) if owner else name
+class _Verdict(NamedTuple):
+    state: str
+    says_it_fails: bool
+    is_a_comparison: bool
+
+
+def _verdicts(line: Line, words: str, clauses: Sequence[Clause]) -> list[_Verdict]:
+    """Return what each clause says of the tests in it."""
+    failing = {c.sentence for c in clauses if "§" not in c.text and says_it_fails(c.text)}
+    has_failed, whole = bool(_FAILED.search(words)), ""
+    if line.is_ticked:
+        whole = "ticked"
+    elif line.cells:
+        whole = "passes there" if row_passes(line) or line.section.is_passing else "fails"
+    elif _PASSED.search(words) and not has_failed:
+        whole = "passes"
+    heading = ""
+    if line.section.is_passing and not has_failed:
+        heading = _passing(
+            " ".join(s.heading[:200] for s in line.section.outwards() if s.is_passing)
+        )
+    verdicts = []
+    for clause, following in zip_longest(clauses, clauses[1:]):
+        fails = says_it_fails(clause.text) or clause.sentence in failing
+        state = "" if fails else heading
+        if not (state or fails or line.kind == "code"):
+            if says_it_passes(clause.text):
+                state = _passing(clause.text)
+            elif _is_remarked_as_passing(clause, following):
+                state = "passes"
+        is_a_comparison = bool(_FOR_COMPARISON.search(clause.text))
+        verdicts.append(_Verdict(whole or state or "fails", fails, is_a_comparison))
+    return verdicts
+
+
+def _passing(words: str) -> str:
+    return "passes there" if _ONLY_THERE.search(re.sub(r"(?i)fixed \w+", "", words)) else "passes"
+
+
+def _is_remarked_as_passing(clause: Clause, remark: Clause | None) -> bool:
+    """As in "test_x (fixed)"."""
+    if not remark or remark.sentence != clause.sentence or re.search(r"\w", clause.text):
+        return False
+    return (
+        "§" not in remark.text and says_it_passes(remark.text) and _passing(remark.text) == "passes"
+    )

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from skipctl.formats.bug_report.document import Line, Report, Section
 from skipctl.formats.bug_report.mentions import Mention, Mentions
+from skipctl.formats.bug_report.prose import clauses_of
 from skipctl.formats.bug_report.rows import BASELINE
-from skipctl.model.dtypes import dtypes_in_id, lookup_dtype
+from skipctl.model.dtypes import dtypes_in_id
 from skipctl.results.accuracy import model_id
 from skipctl.results.tables import is_pass, suite_and_mode, usual_status
 
@@ -24,6 +25,10 @@ _OUTPUT = re.compile(
 )
 _PAIR = re.compile(rf"""[\[(]['"]({_MODEL})['"], ?['"]({_STATUS})['"]""")
 _LISTED = re.compile(rf"[`*]*({_MODEL})[`*]*(?:[ :(>*`-]+({_STATUS})[)*`]*)?,?")
+_LIKE_A_MODEL = re.compile(r"\b(?:[A-Za-z]{2,30}_\w+|[a-z]{3,30}\d\w*|[A-Z][a-z]{1,30}[A-Z]\w+)\b")
+_IN_A_CELL = re.compile(rf"({_MODEL}) {{0,9}}(?:\(([^()]{{0,80}})\))?")
+_MOST_IN_A_CELL = 50
+_SCRIPT = re.compile(rf"\.sh [\w ]{{20,120}} ({_MODEL})$")
 _SHORT_WORDS = {"hf": "huggingface", "eval": "inference", "infer": "inference", "train": "training"}
 
 
@@ -39,8 +44,10 @@ class _Run(NamedTuple):
 
 
 def _run_in(text: str) -> _Run:
-    words = re.findall(r"\w+", text.lower())
-    pairs = [suite_and_mode(_SHORT_WORDS.get(word, word)) for word in dict.fromkeys(words)]
+    words = re.findall(r"\w+", re.sub(r"\b(train|eval|infer)_", r"\1 ", text.lower()))
+    # A model's name may start with a suite's, as timm_vovnet of torchbench does.
+    words = [word for word in dict.fromkeys(words) if not re.match(r"timm_(?!model)", word)]
+    pairs = [suite_and_mode(_SHORT_WORDS.get(word, word)) for word in words]
     suites, modes = ({pair[index] for pair in pairs} - {None} for index in (0, 1))
     dtypes = sorted(dtypes_in_id("", re.sub(r"(?i)\bamp[ -](?=b?f)", "amp_", text)))
     if re.search(r"--amp\b", text):
@@ -60,21 +67,20 @@ def add_models(report: Report, mentions: Mentions) -> None:
     if not (has_status or suite_and_mode(everything)[0]):
         return
     commands = "\n".join(line.text for line in lines if _ONLY.search(line.text))
-    overall = _run_in(_ONLY.sub("", commands) or everything)
+    outside_tables = "\n".join(line.text for line in lines if not line.cells)
+    overall = _run_in(_ONLY.sub("", commands) or outside_tables)
     if len(overall.dtypes) > 1:
         overall = overall._replace(dtypes=())
     title = _run_in(report.title).within(overall)
     latest: dict[Section, _Run] = {}
-    above: dict[str, str] = {}
     started: Mention | None = None
     for line in lines:
         outer = title if not line.comment else _Run(title.suite)
         for section in reversed(list(line.section.outwards())):
             outer = latest.get(section, _Run()).within(outer)
         if line.cells:
-            found = list(_of_row(line, outer, above))
+            found = list(_of_row(line, outer))
         else:
-            above = {}
             found = list(_of_line(line, outer, has_status=has_status))
             if line.kind != "title" and (not found or _ONLY.search(line.text)):
                 own = _run_in(_ONLY.sub("", mentions.words[line]))
@@ -93,6 +99,10 @@ def add_models(report: Report, mentions: Mentions) -> None:
             not line.is_pasted and line.kind in ("item", "row") and FAILING_STATUS.search(line.text)
         ):
             mentions.unread.append(line)
+        elif _ONLY.search(line.text):
+            mentions.unread.append(line)
+        elif line.kind in ("title", "prose"):
+            found = list(_of_prose(line, mentions.words[line], outer))
         mentions.found += found
 
 
@@ -115,6 +125,10 @@ def _of_line(line: Line, outer: _Run, *, has_status: bool) -> Iterator[Mention]:
         own = _run_in(_ONLY.sub("", text))
         if own.suite:
             yield from _mentions(line, only[1], own.within(_Run(mode=outer.mode)), "")
+    elif (script := _SCRIPT.search(text)) and _starts_with_a_model(script[1]):
+        own = _run_in(text[script.start() : script.start(1)])
+        if own.suite:
+            yield from _mentions(line, script[1], own, "")
     elif output := _OUTPUT.match(text):
         own = _run_in(text[: output.start(1)])
         yield from _mentions(line, output[1], own.within(outer), output[2] or "")
@@ -125,26 +139,52 @@ def _of_line(line: Line, outer: _Run, *, has_status: bool) -> Iterator[Mention]:
     elif line.kind == "item" and (listed := _LISTED.fullmatch(text.strip())):
         model = listed[1]
         is_a_name = re.search(r"[_\d]|[a-z][A-Z]", model) and not re.search(r"^test|/|\.py", model)
-        is_a_word = lookup_dtype(model) or re.fullmatch(_STATUS, model) or model == "timm_models"
-        is_a_word = is_a_word or re.fullmatch(r"[A-Z]+\d*", model)
-        if not is_a_word and (listed[2] or (is_a_name and has_status and outer.suite)):
+        is_a_model = listed[2] or (is_a_name and has_status and outer.suite)
+        if is_a_model and not _is_another_word(model):
             yield from _mentions(line, model, outer, listed[2] or "")
 
 
-def _of_row(line: Line, outer: _Run, above: dict[str, str]) -> Iterator[Mention]:
-    """`above` has the last value in each column: a merged cell is empty in its later rows."""
-    names = next((cell for name, cell in line.cells if _MODEL_COLUMN.fullmatch(name)), "")
+def _of_prose(line: Line, words: str, outer: _Run) -> Iterator[Mention]:
+    """Only its spelling tells a model from other words, so these count if nothing else does."""
+    run = _run_in(words).within(outer)
+    for clause in clauses_of(words):
+        status = FAILING_STATUS.search(clause.text)
+        if not (status and run.suite):
+            continue
+        for word in _LIKE_A_MODEL.findall(clause.text):
+            if not _is_another_word(word):
+                for mention in _mentions(line, word, run, status[1]):
+                    yield replace(mention, is_aside=True)
+
+
+def _is_another_word(word: str) -> bool:
+    return any(_run_in(word)) or bool(re.fullmatch(rf"{_STATUS}|[A-Z\d_]+|(?:Py)?Torch\w*", word))
+
+
+def _of_row(line: Line, outer: _Run) -> Iterator[Mention]:
     statuses = [(n, cell) for n, cell in line.cells if re.fullmatch(_STATUS, cell, re.IGNORECASE)]
-    for name, cell in line.cells:
-        if cell and cell != names and len(cell) < 60:
-            above[name] = cell
-    described = [above.get(name, "") for name, cell in line.cells if (name, cell) not in statuses]
-    run = _run_in(" ".join(described)).within(outer)
+    others = [(name, cell) for name, cell in line.cells if not re.fullmatch(_STATUS, cell, re.I)]
+    named = [cell for name, cell in others if _MODEL_COLUMN.fullmatch(name)]
+    if not named and (statuses or any(re.match(_STATUS, name) for name, _ in others)):
+        named = [cell for _, cell in others if _starts_with_a_model(cell)]
+    if not named:
+        return
+    run = _run_in(" ".join(cell for _, cell in others if cell != named[0])).within(outer)
     current = [(name, cell) for name, cell in statuses if not BASELINE.search(name)] or statuses
-    # Columns for versions show a history, of which the last counts.
-    if any(re.search(r"\d\.\d", name) for name, _ in current):
-        current = current[-1:]
-    for model in re.split(r"[,\s]+" if "," in names else r"\s{2,}", names):
-        if re.fullmatch(_MODEL, model) and not model.startswith("test_"):
-            for name, status in current or [("", "")]:
-                yield from _mentions(line, model, _run_in(name).within(run), status, name)
+    if any(_version(name) for name, _ in current):
+        current = [max(current, key=lambda column: _version(column[0]))]
+    for model, remark in _IN_A_CELL.findall(named[0])[:_MOST_IN_A_CELL]:
+        if not model.startswith("test_") and not re.fullmatch(r"N/A|total|geomean", model, re.I):
+            own = _run_in(remark).within(run)
+            for name, status in current[:_MOST_IN_A_CELL] or [("", "")]:
+                yield from _mentions(line, model, _run_in(name).within(own), status, name)
+
+
+def _starts_with_a_model(cell: str) -> bool:
+    word = _LIKE_A_MODEL.match(cell)
+    return bool(word and not _is_another_word(word[0]))
+
+
+def _version(column: str) -> tuple[int, ...]:
+    found = re.search(r"(\d{1,9})\.(\d{1,9})", column)
+    return (int(found[1]), int(found[2])) if found else ()

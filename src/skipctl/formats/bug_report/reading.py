@@ -72,6 +72,7 @@ def read_report(text: str, table: PlatformTable) -> ReportedFailures:
         reported.is_intermittent = bool(reported.intermittent or overall["intermittent"])
     _note_what_is_not_filed(account, mentions, tests)
     account.doubts += (("test", doubt) for doubt in doubts.about_tests(tests, account))
+    account.doubts += (("test", doubt) for doubt in doubts.about_comments(mentions))
     account.doubts += (("error", doubt) for doubt in doubts.about_errors(errors))
     if disabled := disabled_tests(report, table):
         _keep_disabled(reported, account, disabled, _status([overall]))
