@@ -1,5 +1,6 @@
 """A set of edits to a database: checked together, shown as a diff, and written all or none."""
 
+import codecs
 import contextlib
 import difflib
 import functools
@@ -32,14 +33,24 @@ class Changes:
         self.database = database
         self.contents: dict[str, bytes | None] = {}
         """New content by file name; None deletes."""
+        self._moves: dict[str, str] = {}
         self._originals = dict(database.files)
 
     def __bool__(self) -> bool:
         return bool(self.contents)
 
     def rewrite(self, document: Document, text: str) -> None:
-        if text != document.text:
+        if text == document.text:
+            return
+        if self._originals[document.name].startswith(codecs.BOM_UTF16_BE):
+            self.contents[document.name] = codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+        else:
             self.contents[document.name] = text.encode(document.encoding)
+
+    def move(self, document: Document, name: str) -> None:
+        """Rename a file. Its content, edited or not, stays filed under the old name."""
+        self.contents.setdefault(document.name, self._originals[document.name])
+        self._moves[document.name] = name
 
     def create(self, name: str, data: Mapping[str, Any]) -> None:
         self.contents[name] = emit.document(data).encode("utf-8", "backslashreplace")
@@ -76,7 +87,7 @@ class Changes:
         """Load the database as it would be, which proves that the edits are valid."""
         merged = {**self.database.files, **self.contents}
         files = {
-            name: content
+            self._moves.get(name, name): content
             for name, content in merged.items()
             if content is not None and not os.path.isabs(name) and layout.is_database_file(name)
         }
@@ -86,13 +97,17 @@ class Changes:
         lines = []
         for name, content in sorted(self.contents.items()):
             path = self.database.folder / name
-            shown = display_path(path).lstrip("/")
+            shown = moved = display_path(path).lstrip("/")
+            if name in self._moves:
+                moved = display_path(self.database.folder / self._moves[name]).lstrip("/")
+                lines.append(f"diff --git a/{shown} b/{moved}\n")
+                lines.append(f"rename from {shown}\nrename to {moved}\n")
             old = self._originals.get(name)
             for line in difflib.unified_diff(
                 _lines(old, path),
                 _lines(content, path),
                 "/dev/null" if old is None else f"a/{shown}",
-                "/dev/null" if content is None else f"b/{shown}",
+                "/dev/null" if content is None else f"b/{moved}",
             ):
                 lines.append(line)
                 if not line.endswith("\n"):
@@ -112,6 +127,7 @@ class Changes:
                         )
                     if content is not None:
                         staged[name] = stage(path.resolve(), content)
+                self.check_moves()
                 with _uninterrupted():
                     self._swap(staged)
             except OSError as error:
@@ -119,6 +135,15 @@ class Changes:
             finally:
                 for path in staged.values():
                     path.unlink(missing_ok=True)
+
+    def check_moves(self) -> None:
+        for old, new in self._moves.items():
+            source, target = self.database.folder / old, self.database.folder / new
+            # Where the file system ignores case, another spelling is the file itself.
+            if os.path.lexists(target) and not (target.exists() and target.samefile(source)):
+                raise SkipctlError("this exists already; choose another name", target)
+            if source.is_symlink() and source.parent != target.parent:
+                raise SkipctlError("this is a symbolic link; move it by hand", source)
 
     def _swap(self, staged: dict[str, Path]) -> None:
         folder = self.database.folder
@@ -131,6 +156,9 @@ class Changes:
                 else:
                     (folder / name).unlink()
                 done.append(name)
+            for old, new in self._moves.items():
+                (folder / new).parent.mkdir(parents=True, exist_ok=True)
+                (folder / old).rename(folder / new)
         except OSError:
             for name in done:
                 path = (folder / name).resolve()

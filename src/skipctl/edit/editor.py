@@ -22,6 +22,7 @@ Data = dict[str, Any]
 Steps = Sequence[str | int]
 
 _KEYS_IN_ORDER = "action error may_crash intermittent env when unless files tests dtypes params"
+_FIELDS_IN_ORDER = "version title links kind opened owner expires notes reproduce rules"
 
 
 def as_written(value: Any) -> Any:
@@ -108,15 +109,21 @@ class IssueEditor(FileEditor):
         return editor
 
     def set_field(self, key: str, value: Any) -> None:
+        """None removes the key."""
         if value != getattr(self.issue, key):
             setattr(self.issue, key, value)
-            self.data[key] = value
+            _put(self.data, key, value, _FIELDS_IN_ORDER)
             self._changed.update(range(len(as_list(self.data.get("rules")))))
             self._forget_settings()
 
     def add_links(self, links: Sequence[str]) -> None:
         if links:
-            self.data["links"] = [*as_list(self.data.get("links")), *links]
+            written = [*as_list(self.data.get("links")), *links]
+            _put(self.data, "links", written, _FIELDS_IN_ORDER)
+
+    def remove_links(self, links: Container[str]) -> None:
+        """The links are among the issue's own, so this must come before `add_links`."""
+        _remove(self.data, "links", self.issue.links, links)
 
     def add_rules(self, rules: Iterable[Data], *, keep_kind: bool = False) -> None:
         """Add rules; or only their tests, to a rule that differs in nothing else.
@@ -153,6 +160,29 @@ class IssueEditor(FileEditor):
         self._data_of(rule)["action"] = action
         if error:
             self._data_of(rule)["error"] = as_written(error)
+
+    def set_conditions(self, rule: Rule, change: Callable[[Data], Data]) -> None:
+        """Change each mapping of `when`. A value that keeps its meaning keeps its spelling."""
+        data = self._data_of(rule)
+        entries: dict[str, Data] = {}
+        for entry, old in zip(as_list(data.get("when")) or [{}], rule.when or [{}], strict=True):
+            wanted = as_written(change(entry))
+            new = self.parsed_condition(wanted)
+            for key in entry.keys() - wanted.keys():
+                del entry[key]
+            entry.update({key: wanted[key] for key in wanted if new[key] != old.get(key)})
+            entries.setdefault(json.dumps(new, sort_keys=True), entry)
+        when = bare(list(entries.values())) if all(entries.values()) else None
+        _put(data, "when", when, _KEYS_IN_ORDER)
+
+    def parsed_condition(self, condition: Condition) -> Condition:
+        if not condition:
+            return {}
+        data = {"action": "skip", "tests": "any", "when": as_written(condition)}
+        return self.compile(data).when[0]
+
+    def add_tests(self, rule: Rule, selectors: Iterable[str]) -> None:
+        _add_tests(self._data_of(rule), selectors)
 
     def remove_tests(self, rule: Rule, selectors: Iterable[str]) -> None:
         _remove(self._data_of(rule), "tests", rule.tests, set(selectors))
@@ -201,6 +231,11 @@ class IssueEditor(FileEditor):
     def edited(self, rule: Rule) -> Rule | None:
         """Return a rule as it now is, or None if it has lost all its tests."""
         return self._rule_at(rule.index)
+
+    def current(self, rule: Rule) -> Rule:
+        """Like `edited`, but a rule that has lost all its tests can still be given others."""
+        data = {**self._written()[rule.index], "tests": "any"}
+        return self.edited(rule) or replace(self.compile(data, rule.index), tests=[])
 
     def take_changes(self) -> tuple[dict[int, Rule | None], list[Rule]]:
         """Return what has changed since the last call. Unlike `refresh`, this moves no rule.
@@ -267,8 +302,26 @@ def _follow(value: Any, path: Steps) -> Any:
     return value
 
 
+def _put(holder: Data, key: str, value: Any, order: str) -> None:
+    """Set a key, or remove it for None. A new one goes where a reader expects it."""
+    if value is None:
+        holder.pop(key, None)
+        return
+    if key in holder:
+        holder[key] = value
+        return
+    keys, later = list(holder), order.partition(key)[2].split()
+    # Never first: that line may start with the dash of a list.
+    place = next((i for i, other in enumerate(keys) if i and other in later), len(keys))
+    holder[key] = value
+    for other in keys[place:]:
+        holder[other] = holder.pop(other)
+
+
 def _add_tests(holder: Data, tests: Iterable[str]) -> None:
-    holder["tests"] = list(dict.fromkeys([*as_list(holder["tests"]), *tests]))
+    written = as_list(holder.get("tests"))
+    known = set(written)
+    holder["tests"] = [*written, *(text for text in dict.fromkeys(tests) if text not in known)]
 
 
 def _remove(holder: Data, key: str, parsed: Sequence[Any], removed: Container[Any]) -> None:
