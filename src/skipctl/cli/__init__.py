@@ -26,6 +26,8 @@ COMMANDS = {
     "history": "Show how often a test fails, since when, and what changed.",
     "env": "Print a test's workaround variables for a shell.",
     "add": "Write a known issue from flags, results or a bug report.",
+    "edit": "Change a known issue's tests, machines, fields or name.",
+    "remove": "Delete known issues.",
     "import": "Import today's skip lists.",
     "export": "Write one machine's rules in another tool's format.",
     "sync": "Record the state of each linked ticket.",

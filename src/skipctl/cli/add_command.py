@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +11,6 @@ from skipctl.features.triage.adding import Addition, FiledIssue, add_issue
 from skipctl.history.address import Address
 from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support.errors import display_path
-
-
-def _issue_id(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", text):
-        raise ValueError("use letters, digits, '.', '-' and '/'")
-    return re.sub(r"\.ya?ml$", "", text)
 
 
 @click.command("add")
@@ -40,7 +33,11 @@ def _issue_id(text: str) -> str:
 @click.option("--split", is_flag=True, help="Write a new issue for each cause.")
 @click.option("--title", help="What is wrong, in one line.")
 @click.option(
-    "--id", "issue_id", type=_issue_id, metavar="NAME", help="The file to write, or to extend."
+    "--id",
+    "issue_id",
+    type=options.issue_id,
+    metavar="NAME",
+    help="The file to write, or to extend.",
 )
 @click.option(
     "--link", metavar="URL", multiple=True, help="The ticket. A file that has it is extended."

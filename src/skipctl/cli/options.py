@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,12 @@ def words(choices: Sequence[str]) -> Callable[[str], list[str]]:
         return given
 
     return read
+
+
+def issue_id(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", text):
+        raise ValueError("use letters, digits, '.', '-' and '/'")
+    return re.sub(r"\.ya?ml$", "", text)
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -89,20 +96,28 @@ class Databases:
             check_writable(output)
             self.tidy()
 
-    def load(self) -> Database:
+    def load(self, *, to_write: bool = False) -> Database:
         from skipctl.database.loading import load_database
 
+        if to_write:
+            _lock(self.folder())
         return load_database(self.folder())
 
     def load_or_start(self, *, to_write: bool = False) -> Database:
         """A database that does not exist yet is empty, until something is written to it."""
         from skipctl.database.loading import load_database
-        from skipctl.edit.changes import locked
 
         folder = self.folder() if self.exist() else Path(layout.DEFAULT_FOLDER)
-        if to_write:  # from the reading on, so that commands at once take turns
-            click.get_current_context().with_resource(locked(folder))
+        if to_write:
+            _lock(folder)
         return load_database(folder, None if folder.exists() else {})
+
+
+def _lock(folder: Path) -> None:
+    """Hold the lock from the reading on, so that commands at once take turns."""
+    from skipctl.edit.changes import locked
+
+    click.get_current_context().with_resource(locked(folder))
 
 
 def database_option(function: Function) -> Function:

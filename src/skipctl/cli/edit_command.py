@@ -1,0 +1,64 @@
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from skipctl.cli import options
+from skipctl.cli.edit_output import finish
+from skipctl.features.editing.editing import plan_edit
+from skipctl.features.editing.request import CLEARABLE, Request
+from skipctl.rules.rules import ACTIONS, KINDS
+
+
+@click.command("edit")
+@click.argument("issue")
+@options.database_option
+@click.option(
+    "--add-test", metavar="SELECTOR", multiple=True, help="Hide this test or pattern too."
+)
+@click.option(
+    "--remove-test",
+    metavar="SELECTOR",
+    multiple=True,
+    help="Stop hiding it. A pattern that selects it gets an exception.",
+)
+@click.option(
+    "--rule", type=int, metavar="N", help="The rule to change, counted from 0 as in explain's JSON."
+)
+@options.condition_options
+@click.option(
+    "--action", type=click.Choice(ACTIONS, case_sensitive=False), help="What the rule does."
+)
+@click.option("--title", help="What is wrong, in one line.")
+@click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="The issue's kind.")
+@click.option("--owner", metavar="NAME", help="Who looks after it.")
+@click.option("--expires", metavar="DATE", help="After this date, lint reports it.")
+@click.option("--notes", metavar="TEXT", help="Replace the notes.")
+@click.option("--link", metavar="URL", multiple=True, help="Add a link.")
+@click.option("--remove-link", metavar="URL", multiple=True, help="Remove a link.")
+@click.option(
+    "--clear",
+    type=click.Choice(CLEARABLE, case_sensitive=False),
+    metavar="KEY",
+    multiple=True,
+    help="Remove owner, expires, notes, links, the rule's when, or one key of it, such as os.",
+)
+@click.option("--rename", type=options.issue_id, metavar="NAME", help="Move the issue's file.")
+@options.inventory_option
+@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@options.format_option()
+def command(databases: options.Databases, dry_run: bool, output_format: str, **fields: Any) -> None:
+    """Change a known issue, and print the diff. A flag for machines replaces that key of the
+    rule's `when`.
+
+    \b
+    Examples:
+      skipctl edit sort-order --remove-test "tests/test_ops.py::test_sort[float16]"
+      skipctl edit sort-order --platform bmg,lnl --rule 0 --dry-run
+      skipctl edit sort-order --owner @xpu-ops --clear expires --rename ops/sort
+    """
+    request = Request(**fields)
+    if replace(request, rule=None, inventory=None) == Request(request.issue):
+        raise click.UsageError("say what to change, as with --add-test, --remove-test or --title")
+    plan = plan_edit(databases.load(to_write=not dry_run), request)
+    finish(plan, "Edited", output_format, dry_run=dry_run)

@@ -1,0 +1,24 @@
+import click
+
+from skipctl.cli import options
+from skipctl.cli.edit_output import finish
+from skipctl.features.editing.removing import plan_removal
+
+
+@click.command("remove")
+@click.argument("issues", metavar="ISSUE...", nargs=-1, required=True)
+@options.database_option
+@click.option("--dry-run", is_flag=True, help="Print the diff, and delete nothing.")
+@options.format_option()
+def command(
+    issues: tuple[str, ...], databases: options.Databases, dry_run: bool, output_format: str
+) -> None:
+    """Delete known issues, and print the diff. Unlike prune, this asks for no proof.
+
+    \b
+    Examples:
+      skipctl remove sort-order --dry-run
+      skipctl remove sort-order add-kernel
+    """
+    plan = plan_removal(databases.load(to_write=not dry_run), issues)
+    finish(plan, "Removed", output_format, dry_run=dry_run)

@@ -1,0 +1,1 @@
+"""`edit` and `remove`: the changes that a maintainer would otherwise make by hand."""
