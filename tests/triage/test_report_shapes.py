@@ -29,6 +29,7 @@ def doubts(text):
         ("Failing: test_x, test_y, test_z", ["test_x", "test_y", "test_z"]),
         (f"FAILED {A}::test_n_(2, 3)_p_0.5_xpu - KeyError", [f"{A}::test_n_(2, 3)_p_0.5_xpu"]),
         ("- test_dim_-1_xpu", ["test_dim_-1_xpu"]),
+        (f"[PVC] Torchbench performance drop\n\n{RUN} --only m1", []),
         ("test_a | test_x | (__main__.TestA)", ["TestA::test_x"]),
         (f"```\n{A}::test_x\nsome output\nPASSED\n{A}::test_y\n```", [f"{A}::test_y"]),
         (
@@ -126,6 +127,12 @@ def test_a_message_may_start_on_the_next_line():
     assert failure.error == "AssertionError:\nArrays differ"
 
 
+def test_a_variant_gets_the_error_of_its_own_test():
+    lines = ["test_x[1] - UserWarning: one", "test_y - SystemExit: 2", "test_x[2]"]
+    failures = read("\n".join(f"FAILED {A}::{line}" for line in lines)).failures
+    assert [f.error for f in failures] == ["UserWarning: one", "SystemExit: 2", "UserWarning: one"]
+
+
 def test_an_error_stays_in_its_section():
     failures = read("## One\n- test_x\n\nKeyError: one\n## Two\n- test_y").failures
     assert [failure.error for failure in failures] == ["KeyError: one", ""]
@@ -163,6 +170,9 @@ def test_a_machine_belongs_to_the_tests_beside_it(text):
     [
         "[BMG] Trouble\n\n- test_x\n\nCould this also happen on PVC?",
         "test_x regressed on BMG compared with PVC.",
+        "- test_x\n- test_y ✅\n\nI commented out line 3\n\nThe runner is a BMG box in the lab.",
+        "These work on PVC but not on BMG:\n- test_x",
+        "test_x passes everywhere except BMG.",
         "test_x fails on BMG. The kernel was first tuned for a PVC cluster in our lab.",
         "test_x\n\n### Versions\n```\nPlatform: BMG\n```",
         "test_x fails on BMG.\n\nPasses on:\n- PVC\n- LNL",
@@ -173,8 +183,8 @@ def test_only_the_failing_machine_counts(text):
 
 
 def test_how_a_test_fails_is_its_own():
-    found = read("- test_x hangs\n- test_y is flaky\n- test_z")
-    assert [str(failure.status) for failure in found.failures] == ["hung", "failed", "failed"]
+    found = read("- test_x (timeout)\n- test_y is flaky\n- test_z aborts")
+    assert [str(failure.status) for failure in found.failures] == ["hung", "failed", "crashed"]
     assert (found.intermittent, found.is_intermittent) == ({"test_y"}, False)
 
 
@@ -234,6 +244,8 @@ def test_the_draft_shows_its_lines_and_a_flag_settles_its_doubt(project):
     [
         ("- test_x\n- ... and 12 more", "line 4 may name tests"),
         ("- test_x_{a,b}", "line 3 may name tests"),
+        (f"{A}::test_x[.*]@regexp", "line 3 may name tests"),
+        ("KeyError: one\n- test_x\n\nWrong sums:\n- test_y", "line 7 have no error"),
         (f"pytest {A} -k sparse", "line 3 may name tests"),
         ("Have a look at test_x please", "lists no test as failing"),
         ("- test_x\n\nkim commented on May 2\n\nAll green now.", "a comment says on line 7"),

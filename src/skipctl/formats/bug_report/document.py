@@ -29,7 +29,8 @@ _ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,4}[.)]) +(?:\[([ xX])\] *)?")
 _BOLD = re.compile(r"(?:\d+[.)] )?\*\*[^*]+\*\*:?")
 _COMMENT = re.compile(
     r"[-=#*\[ ]{0,9}(?:@?[\w.\[\]-]{1,40}\**(?: [\w.-]{1,40})? (?:commented|added a comment|wrote:)"
-    r"(?: .{0,60})?|[\w.\[\]-]{1,40} · (?:comment|review).{0,60}"
+    r"(?::| (?!out\b).{0,24}(?:\d|yesterday|last \w+|ago).{0,40})?"
+    r"|[\w.\[\]-]{1,40} · (?:comment|review).{0,60}"
     r"|(?:comment|reply)(?: #?\d+| by| from)\b.{0,80}|comment[-=*\]: ]*|author:\t\S+)",
     re.IGNORECASE,
 )

@@ -25,10 +25,12 @@ _NOT_THE_CAUSE = re.compile(
     r"|^Failed: +\d|exited with error code \d+ and exception"
 )
 _UNTYPED = re.compile(
-    r"LLVM ERROR: .*|Tensor-likes are not \w+|Scalars are not \w+|Not equal to tolerance"
+    r"(?:^|(?<=: ))error: [a-z].{8,}|Assertion `[^']{1,200}' failed"
+    r"|LLVM ERROR: .*|Tensor-likes are not \w+|Scalars are not \w+|Not equal to tolerance"
     r"|\b(?:UR|ZE|PI)_(?:RESULT_)?ERROR_[A-Z_]+|Caused by (?:sample|error|reference) input"
     r"""|(?:(?<=with )|(?<=error )|(?<=error: )|(?<=got ))["`] ?([^"`§]{8,200})["`]"""
 )
+_SUMMARY = re.compile(r"\s*(?:FAILED|ERROR) (?:\[[\d.]+s\] )?§+ - (?=[\w.]+: \S)")
 _ONLY_CODE = re.compile(r"[#*\d. ]*`+([^`§]{6,300})`+[*: ]*")
 _SOUNDS_WRONG = re.compile(r"error|fail|exception|\bnot\b|invalid|unsupported|abort", re.IGNORECASE)
 _ERROR_COLUMN = re.compile(r"error|message|exception", re.IGNORECASE)
@@ -85,6 +87,9 @@ def _error_on(line: Line, words: str) -> tuple[str, bool] | None:
             return cell, True
     if not line.cells and (typed := _typed_error(line, line.text)):
         return typed, True
+    summary = _SUMMARY.match(words)
+    if summary and not _NOT_THE_CAUSE.search(words):
+        return line.text[summary.end() :].strip(), True
     alone = None if line.is_pasted else _ONLY_CODE.fullmatch(words.strip())
     if alone and _SOUNDS_WRONG.search(alone[1]):
         return alone[1], True
@@ -208,6 +213,7 @@ def _hand_out(
     listed = list(dict.fromkeys(mention for own in places.values() for mention in own.values()))
     scoped = Scoped(listed, quoted, lambda line: line.section.headed)
     titled = [error for error in scoped.general if error.line.kind == "title"]
+    first_list: dict[Statement, Section] = {}
     for test in tests:
         if test in found:
             continue
@@ -223,7 +229,18 @@ def _hand_out(
         # Of several errors, the one that the title quotes is the report's subject.
         chosen = [e for e in errors if any(t.value.rstrip(".! ") in e.value for t in titled)]
         if errors:
-            found[test] = Errors(chosen or errors)
+            # An error that heads one list may or may not hold for a later list with its own label.
+            line, error = test.listed.line, errors[0]
+            first = first_list.setdefault(error, _label_of(line))
+            is_above = error.line.kind != "title" and error.line.number < line.number
+            is_borrowed = is_above and first is not _label_of(line)
+            found[test] = Errors(chosen or errors, is_borrowed=is_borrowed)
+
+
+def _label_of(line: Line) -> Section:
+    return next(
+        (s for s in line.section.outwards() if s.heading.endswith(":")), line.section.headed
+    )
 
 
 def _first_in_each_section(test: FailingTest) -> dict[Section, Mention]:
@@ -232,6 +249,12 @@ def _first_in_each_section(test: FailingTest) -> dict[Section, Mention]:
         if mention.line.kind != "title":
             first.setdefault(mention.line.section.headed, mention)
     return first
+
+
+def _family(test: FailingTest) -> tuple[Section, str]:
+    """Equal for the variants of one test that are listed together."""
+    name = re.split(r"\[|_(?:xpu|cuda|cpu)_[a-z]+\d+$", test.id, maxsplit=1)[0]
+    return test.listed.line.section.headed, name
 
 
 def _borrow(
@@ -244,8 +267,10 @@ def _borrow(
         section = error.line.section.headed
         by_section[section if section in with_tests else error.line.comment].append(error)
     causes = {key: _causes(errors) for key, errors in by_section.items()}
+    variants = {_family(test): own.quoted for test, own in found.items()}
     for test in tests:
         line = test.listed.line
         errors = causes.get(line.section.headed) or causes.get(line.comment, [])
+        errors = variants.get(_family(test)) or errors
         if test not in found and 0 < len(errors) <= _MOST_CAUSES:
             found[test] = Errors(errors, is_borrowed=True)

@@ -67,7 +67,7 @@ def _take_name(text: str, start: int, *, is_bare: bool) -> tuple[str, int]:
                 break
         end += 1
     name = text[start:end]
-    if depth or text.startswith(("...", "…", "{"), end) or name.endswith("...]"):
+    if depth or text.startswith(("...", "…", "{", "@regexp"), end) or name.endswith("...]"):
         return "", end
     name = name.removesuffix("**").rstrip(".,:!?")
     if name.endswith("*") and text[max(start - 1, 0)] == "*":

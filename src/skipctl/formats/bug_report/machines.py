@@ -75,6 +75,8 @@ _FAILS_AT_TIMES = re.compile(
     r"\b(?:\d+|one) (?:out )?(?:of|in) (?:the last |every )?\w+ (?:runs|times|tries)"
     r"|pass\w* (?:on|when|after) (?:a )?re(?:tr|run)"
 )
+_ABORTS = re.compile(r"\bsegment ?fault|\babort(?:s|ed)\b|\bcoredump", re.IGNORECASE)
+_TIMEOUT = re.compile(r"(?<![\w-])timeout\b(?![=-]| (?:of|to|is|value|\d))", re.IGNORECASE)
 _WORDS_OF_A_LABEL = 6
 
 Said = dict[tuple[str, int], list[Statement]]
@@ -205,9 +207,9 @@ def _note(line: Line, clause: Clause, rank: int, table: PlatformTable, said: Sai
     for driver in _DRIVER.finditer(clause.text):
         add("driver", driver[1], driver.start())
     words = _NEGATED.sub(" ", clause.text)
-    if crash := wording.CRASH.search(words):
+    if crash := wording.CRASH.search(words) or _ABORTS.search(words):
         add("status", "crashed", crash.start())
-    elif hang := wording.HANG.search(words):
+    elif hang := wording.HANG.search(words) or _TIMEOUT.search(words):
         add("status", "hung", hang.start())
     if flaky := wording.INTERMITTENT.search(words):
         add("intermittent", "yes", flaky.start())

@@ -1,7 +1,7 @@
 """The benchmark models that a bug report names: in tables, in commands, or in pasted output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -60,18 +60,24 @@ def _run_in(text: str) -> _Run:
     )
 
 
+def _usual_run(lines: Sequence[Line]) -> _Run:
+    """Return what all the commands agree on, or else the whole text."""
+    commands = [_ONLY.sub("", line.text) for line in lines if _ONLY.search(line.text)]
+    run = _run_in("\n".join(commands or [line.text for line in lines if not line.cells]))
+    return run._replace(dtypes=()) if len(run.dtypes) > 1 else run
+
+
 def add_models(report: Report, mentions: Mentions) -> None:
     lines = [line for line in report.lines if line.kind != "dump"]
     everything = "\n".join(line.text for line in lines)
     has_status = bool(FAILING_STATUS.search(everything))
     if not (has_status or suite_and_mode(everything)[0]):
         return
-    commands = "\n".join(line.text for line in lines if _ONLY.search(line.text))
-    outside_tables = "\n".join(line.text for line in lines if not line.cells)
-    overall = _run_in(_ONLY.sub("", commands) or outside_tables)
-    if len(overall.dtypes) > 1:
-        overall = overall._replace(dtypes=())
-    title = _run_in(report.title).within(overall)
+    if not has_status and re.search(r"(?i)\bperf(?:ormance)?\b|speed-?up|slower", report.title):
+        # A slow model does not fail, so no rule could hold it.
+        mentions.unread += (line for line in lines if line.cells or _ONLY.search(line.text))
+        return
+    title = _run_in(report.title).within(_usual_run(lines))
     latest: dict[Section, _Run] = {}
     started: Mention | None = None
     for line in lines:

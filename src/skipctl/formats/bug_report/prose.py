@@ -23,6 +23,7 @@ _CONTRAST = re.compile(
     r"|\b(?:compared? (?:to|with)|same as|matches|than on|vs)\b",
     re.IGNORECASE,
 )
+_EXCEPT = re.compile(r"(?:but |and )?(?:not(?= on | in | with | under )|except)\b", re.IGNORECASE)
 _FAILS = re.compile(
     r"(?:not|never|n't|longer|used to|stopped) (?:\w+ )?(?:pass|work|fixed|resolved)"
     r"|(?<![\w-])(?:fail|crash|hang|hung|stuck|segfault|broke|break|regress|flak|red\b)",
@@ -64,6 +65,20 @@ def says_it_fails(clause: str) -> bool:
 
 
 def clauses_of(text: str) -> Iterator[Clause]:
+    """What follows "passes here, but not" gets the verb that it implies. Columns stay."""
+    passed_in = None
+    for clause in _split(text):
+        exception = _EXCEPT.match(clause.text)
+        if exception and passed_in == clause.sentence:
+            rest = clause.text[exception.end() :]
+            yield clause._replace(text=f"{' ' * exception.end()}{rest} fails")
+        else:
+            passes = _PASSES.search(clause.text) and says_it_passes(clause.text)
+            passed_in = clause.sentence if passes else None
+            yield clause
+
+
+def _split(text: str) -> Iterator[Clause]:
     start = sentence = 0
     for end in _CLAUSE_END.finditer(text):
         yield Clause(text[start : end.start()], start, sentence)
