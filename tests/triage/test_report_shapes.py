@@ -244,6 +244,7 @@ def test_the_draft_shows_its_lines_and_a_flag_settles_its_doubt(project):
     [
         ("- test_x\n- ... and 12 more", "line 4 may name tests"),
         ("- test_x_{a,b}", "line 3 may name tests"),
+        (f"FAILED {A}::test_long_na...", "line 3 may name tests"),
         (f"{A}::test_x[.*]@regexp", "line 3 may name tests"),
         ("KeyError: one\n- test_x\n\nWrong sums:\n- test_y", "line 7 have no error"),
         (f"pytest {A} -k sparse", "line 3 may name tests"),
