@@ -42,6 +42,7 @@ _JSON_KEYS = {
     multiple=True,
     help="With github-issues: each line of this issue is a failure on Linux, whatever its labels.",
 )
+@options.condition_options
 @click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
 @click.option(
     "--again", is_flag=True, help="Also bring back entries that were imported and since removed."
@@ -61,11 +62,18 @@ def command(databases: options.Databases, strict: bool, output_format: str, **fi
     pytorch-disabled  PyTorch's disabled-tests JSON
     accuracy          expected-accuracy tables
     trtllm            TensorRT-LLM's waives.txt
+    list              test ids, one a line; or a script or options file with --deselect
+
+    In a `list`, a comment beside or above an entry is its reason, and may hold its ticket. Its
+    skips apply on the machines that --platform and the like name, else on all. --deselect hides
+    every id that starts with its value, so a name gets a `*` unless --inventory shows that it
+    needs none. Unlike pytest's, a selector's path also matches below another folder.
 
     \b
     Examples:
       skipctl import xpu-ops . --inventory tests.txt.gz
       skipctl import triton scripts/skiplist --dry-run
+      skipctl import list ci/run_tests.sh --platform bmg --os windows
     """
     request = Request(**fields)
     result = import_list(databases.load_or_start(to_write=not request.dry_run), request)

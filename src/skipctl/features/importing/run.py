@@ -1,5 +1,6 @@
 """Read another tool's list, and merge it into the database."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,18 @@ from pathlib import Path
 from skipctl.database import layout
 from skipctl.database.inventory import read_inventory
 from skipctl.database.loading import Database
+from skipctl.edit.machines import ConditionFlags, flag_condition, joined, of_target, overlaid
 from skipctl.features.importing.merging import Merge, merge
-from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
-from skipctl.formats.entries import ImportedEntries
+from skipctl.formats import (
+    accuracy,
+    github_issues,
+    plain_list,
+    pytorch_disabled,
+    triton,
+    trtllm,
+    xpu_ops,
+)
+from skipctl.formats.entries import Data, ImportedEntries
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import STDIN, parse_json, read_text
@@ -19,11 +29,11 @@ _READERS = {
     "accuracy": accuracy.read,
     "trtllm": trtllm.read,
 }
-FORMATS = ("xpu-ops", "triton", "github-issues", *_READERS)
+FORMATS = ("xpu-ops", "triton", "github-issues", *_READERS, "list")
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(ConditionFlags):
     source_format: str
     path: Path
     inventory: Path | None
@@ -56,6 +66,8 @@ def _note_unused_options(request: Request, imported: ImportedEntries) -> None:
 def _read(database: Database, request: Request) -> ImportedEntries:
     name, path, labels = request.source_format, request.path, request.labels
     table, inventory = database.vocabulary.table, request.inventory
+    if name != "list" and (request.target or flag_condition(request)):
+        raise SkipctlError(f"{name} names its own machines; the machine options are for `list`")
     if path != STDIN and not path.exists():
         from skipctl.features.importing.fetching import fetch_issues
         from skipctl.trackers.github import repository_of
@@ -77,6 +89,21 @@ def _read(database: Database, request: Request) -> ImportedEntries:
     if name == "github-issues":
         issues = parse_json(read_text(path, limits.JSON_BYTES), path)
         return github_issues.read(issues, path, table, labels, request.standing_lists)
+    if name == "list":
+        return _read_plain_list(database, request)
     if name == "triton":
         return triton.read(path, table)
     return _READERS[name](path)
+
+
+def _read_plain_list(database: Database, request: Request) -> ImportedEntries:
+    """Such a list names no machine, so the flags do."""
+    when, unless = flag_condition(request), list[Data]()
+    if request.target:
+        of_machine, unless = of_target(database.catalog, request.target, in_full=True)
+        when = overlaid(of_machine, when)
+    machines = {"when": joined([when]), "unless": unless}
+    tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
+    imported = plain_list.read(request.path, json.dumps(machines, sort_keys=True), list(tests))
+    imported.conditions = lambda _places: [machines]
+    return imported
