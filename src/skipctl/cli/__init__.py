@@ -3,12 +3,17 @@
 import atexit
 import gc
 import importlib
+import os
+from typing import TYPE_CHECKING
 
 import click
 
 from skipctl import __version__
 from skipctl.cli.handler import run_guarded
 from skipctl.support.errors import unknown_word
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 COMMANDS = {
     "init": "Start a database.",
@@ -46,6 +51,14 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"skipctl.cli.{cmd_name}_command").command
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        # click would import every command for its help.
+        names = (name for name in COMMANDS if name.startswith(incomplete))
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *flags]
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -72,4 +85,8 @@ def group() -> None:
 
 def main() -> None:
     atexit.register(gc.freeze)  # Python would search all that was loaded for garbage, only to exit
+    if instruction := os.environ.get("_SKIPCTL_COMPLETE"):
+        from skipctl.cli.completion import complete
+
+        raise SystemExit(complete(group, instruction))
     raise SystemExit(run_guarded(group))

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import completion, options
 from skipctl.cli.edit_output import finish
 from skipctl.features.editing.editing import plan_edit
 from skipctl.features.editing.request import CLEARABLE, Request
@@ -11,7 +11,7 @@ from skipctl.rules.rules import ACTIONS, KINDS
 
 
 @click.command("edit")
-@click.argument("issue")
+@click.argument("issue", shell_complete=completion.issues)
 @options.database_option
 @click.option(
     "--add-test", metavar="SELECTOR", multiple=True, help="Hide this test or pattern too."

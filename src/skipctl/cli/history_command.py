@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import completion, options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, say, warn
 from skipctl.features.timeline.run import Request, timelines
@@ -19,8 +19,22 @@ _LEGEND = (
 
 @click.command("history")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("--issue", "issues", metavar="ISSUE", multiple=True, help="This issue's tests.")
-@click.option("--target", "targets", metavar="NAME", multiple=True, help="Only this target.")
+@click.option(
+    "--issue",
+    "issues",
+    metavar="ISSUE",
+    multiple=True,
+    help="This issue's tests.",
+    shell_complete=completion.issues,
+)
+@click.option(
+    "--target",
+    "targets",
+    metavar="NAME",
+    multiple=True,
+    help="Only this target.",
+    shell_complete=completion.targets,
+)
 @click.option(
     "--last",
     type=click.IntRange(1),

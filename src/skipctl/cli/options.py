@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from skipctl.cli import completion
 from skipctl.database import layout, outputs
 from skipctl.database.cache import open_catalog
 from skipctl.database.choice import MachineChoice as MachineChoice
@@ -164,7 +165,12 @@ _MACHINE_OPTIONS = (
     click.option("--tag", metavar="TAG", multiple=True, help="A tag of the machine, such as lts."),
     click.option("--package", metavar="NAME=VERSION", multiple=True, help="A package's version."),
     click.option("--device", metavar="BACKEND[:INDEX]", help="Choose among several GPUs."),
-    click.option("--target", metavar="NAME", help="A machine from the configuration."),
+    click.option(
+        "--target",
+        metavar="NAME",
+        help="A machine from the configuration.",
+        shell_complete=completion.targets,
+    ),
 )
 
 
@@ -199,7 +205,12 @@ _CONDITION_OPTIONS = (
         multiple=True,
         help="Only with these versions.",
     ),
-    click.option("--target", metavar="NAME", help="Only on this machine of the configuration."),
+    click.option(
+        "--target",
+        metavar="NAME",
+        help="Only on this machine of the configuration.",
+        shell_complete=completion.targets,
+    ),
 )
 
 

@@ -1,12 +1,14 @@
 import click
 
-from skipctl.cli import options
+from skipctl.cli import completion, options
 from skipctl.cli.edit_output import finish
 from skipctl.features.editing.removing import plan_removal
 
 
 @click.command("remove")
-@click.argument("issues", metavar="ISSUE...", nargs=-1, required=True)
+@click.argument(
+    "issues", metavar="ISSUE...", nargs=-1, required=True, shell_complete=completion.issues
+)
 @options.database_option
 @click.option("--dry-run", is_flag=True, help="Print the diff, and delete nothing.")
 @options.format_option()

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import handler, options, running_options
+from skipctl.cli import completion, handler, options, running_options
 from skipctl.cli.history_options import address_of, optional_history
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import VerifyProgress
@@ -24,7 +24,7 @@ def _flatten(_context: click.Context, _option: click.Option, lists: list[list[st
 
 
 @click.command("verify", cls=options.PassesArgumentsOn)
-@click.argument("issues", metavar="[ISSUE]...", nargs=-1)
+@click.argument("issues", metavar="[ISSUE]...", nargs=-1, shell_complete=completion.issues)
 @options.database_option
 @options.output_option("Write the evidence here, as it comes in.")
 @click.option(
