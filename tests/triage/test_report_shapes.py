@@ -188,6 +188,18 @@ def test_how_a_test_fails_is_its_own():
     assert (found.intermittent, found.is_intermittent) == ({"test_y"}, False)
 
 
+@pytest.mark.parametrize("label", ["Consistent:", "## Fail every time"])
+def test_a_list_that_always_fails_is_not_flaky_by_the_introduction(label):
+    found = read(f"We have some flaky tests.\n\n{label}\n- test_x\n\n## Others\n- test_y")
+    assert "test_x" not in found.intermittent and not found.is_intermittent
+
+
+def test_a_remark_is_no_part_of_an_error():
+    found = read("On NAVI these fail:\n\ntest_x - KeyError: 'a' (test is good on PVC)")
+    assert found.failures[0].error == "KeyError: 'a'"
+    assert found.conditions == {"test_x": [{"platform": ["rocm"]}]}
+
+
 THREAD = f"""\
 Models lose accuracy
 

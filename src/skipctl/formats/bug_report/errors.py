@@ -36,6 +36,7 @@ _SOUNDS_WRONG = re.compile(r"error|fail|exception|\bnot\b|invalid|unsupported|ab
 _ERROR_COLUMN = re.compile(r"error|message|exception", re.IGNORECASE)
 _SOURCE_CODE = re.compile(r"[\s>]*(?:except |raise |with |class |# )")
 _END_OF_A_QUOTATION = re.compile(r"""["`]|\.(?: |$)| \(""")
+_REMARK = re.compile(r" \((?:the |this )?test (?:is|was|fails|passes|also)\b[^()]*\)$")
 _SHORTENED = "..."
 _MOST_CAUSES = 5
 _cause_of = lru_cache(maxsize=1024)(cause_of)
@@ -75,7 +76,7 @@ def _typed_error(line: Line, text: str) -> str | None:
         message = message.rpartition("`")[0]  # the code span began before the error
     if not line.is_pasted and line.kind != "item":
         message = message.rstrip(":*")
-    return message.strip()
+    return _REMARK.sub("", message.strip())
 
 
 def _error_on(line: Line, words: str) -> tuple[str, bool] | None:

@@ -17,7 +17,7 @@ STATED, DUMPED, NAMED = RANKS = range(3)
 
 _WORD = re.compile(r"(?<![\w.\\])[A-Za-z0-9]+(?:(?![\w\\]|\.\w)|(?=_\d\b))")
 _LONGEST_NAME = 3
-_INSTINCT = re.compile(r"mi\d{3}x?", re.IGNORECASE)
+_AMD_GPU = re.compile(r"mi\d{3}x?|navi ?\d{0,2}x?|radeon", re.IGNORECASE)
 _NEVER_A_PLATFORM = {"xpu", "intel", "cpu", "cuda", "hip", "gpu-max"}
 _ONLY_IN_CAPITALS = {"cri", "acm", "adl", "rpl", "ada", "l4", "t4"}
 _HOST_CPU = re.compile(
@@ -75,6 +75,9 @@ _FAILS_AT_TIMES = re.compile(
     r"\b(?:\d+|one) (?:out )?(?:of|in) (?:the last |every )?\w+ (?:runs|times|tries)"
     r"|pass\w* (?:on|when|after) (?:a )?re(?:tr|run)"
 )
+_FAILS_ALWAYS = re.compile(
+    r"\b(?:consistent|deterministic|always|every (?:run|time))", re.IGNORECASE
+)
 _ABORTS = re.compile(r"\bsegment ?fault|\babort(?:s|ed)\b|\bcoredump", re.IGNORECASE)
 _TIMEOUT = re.compile(r"(?<![\w-])timeout\b(?![=-]| (?:of|to|is|value|\d))", re.IGNORECASE)
 _WORDS_OF_A_LABEL = 6
@@ -91,7 +94,7 @@ def named_platforms(text: str, table: PlatformTable) -> Iterator[tuple[str, int]
     while index < len(words):
         for size in range(min(_LONGEST_NAME, len(words) - index), 0, -1):
             phrase = " ".join(word[0] for word in words[index : index + size])
-            name = table.lookup(phrase) or ("rocm" if _INSTINCT.fullmatch(phrase) else None)
+            name = table.lookup(phrase) or ("rocm" if _AMD_GPU.fullmatch(phrase) else None)
             is_vague = name in ("xpu", "cpu") or phrase.lower() in _NEVER_A_PLATFORM
             is_unlisted_id = name and name.startswith("0x") and not table.by_pci_id(name)
             is_plain_word = phrase.lower() in _ONLY_IN_CAPITALS and not phrase.isupper()
@@ -213,3 +216,5 @@ def _note(line: Line, clause: Clause, rank: int, table: PlatformTable, said: Sai
         add("status", "hung", hang.start())
     if flaky := wording.INTERMITTENT.search(words):
         add("intermittent", "yes", flaky.start())
+    elif line.text.strip() == line.section.heading and _FAILS_ALWAYS.search(words):
+        add("intermittent", "no")

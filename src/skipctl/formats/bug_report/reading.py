@@ -69,7 +69,9 @@ def read_report(text: str, table: PlatformTable) -> ReportedFailures:
         else:
             mentions.unread.append(test.listed.line)
     if len(reported.intermittent) == len(reported.failures):
-        reported.is_intermittent = bool(reported.intermittent or overall["intermittent"])
+        reported.is_intermittent = bool(
+            reported.intermittent or "yes" in _values([overall], "intermittent")
+        )
     _note_what_is_not_filed(account, mentions, tests)
     account.doubts += (("test", doubt) for doubt in doubts.about_tests(tests, account))
     account.doubts += (("test", doubt) for doubt in doubts.about_comments(mentions))
@@ -124,7 +126,7 @@ def _add(
         if condition and condition not in conditions:
             conditions.append(condition)
     reported.conditions[selector] = conditions
-    if _values(sightings, "intermittent"):
+    if _values(sightings, "intermittent") in (["yes"], ["no", "yes"]):  # the later word counts
         reported.intermittent.add(selector)
 
 
