@@ -1,12 +1,16 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
 from skipctl.cli import options
 from skipctl.cli.output import print_json, print_table, say
-from skipctl.features.listing import STATES, IssueFilter, list_issues
+from skipctl.database.counts import Counts, all_targets
+from skipctl.database.dates import read_dates
+from skipctl.database.inventory import read_inventory
+from skipctl.features.listing import ORDERS, STATES, IssueFilter, list_issues
 from skipctl.rules.rules import KINDS
-from skipctl.support.text import shorten
+from skipctl.support.text import count, shorten
 
 
 @click.command("list")
@@ -25,6 +29,14 @@ from skipctl.support.text import shorten
     help="By the tickets' state (see sync), or past `expires`.",
 )
 @click.option("--here", is_flag=True, help="Only those with a rule for this machine.")
+@click.option(
+    "--sort",
+    "order",
+    type=click.Choice(ORDERS, case_sensitive=False),
+    help="The largest or the oldest first, with that number. Without --inventory, `tests` counts "
+    "selectors.",
+)
+@options.inventory_option
 @options.machine_options
 @options.format_option()
 def command(
@@ -34,6 +46,8 @@ def command(
     kind: str | None,
     state: str | None,
     here: bool,
+    order: str | None,
+    inventory: Path | None,
     choice: options.MachineChoice,
     output_format: str,
 ) -> None:
@@ -43,20 +57,44 @@ def command(
     Examples:
       skipctl list --platform bmg --os windows
       skipctl list --search intel/torch-xpu-ops#1150
+      skipctl list --inventory tests.txt.gz --target bmg-linux --sort tests
       skipctl list --owner @xpu-ops --state closed --format json
     """
     catalog = databases.catalog()
     machine = choice.resolve(catalog) if here or choice.is_given else None
-    entries = list_issues(catalog, IssueFilter(machine, owner, kind, state, search))
+    counts, totals = None, {}
+    if inventory or order == "tests":
+        tests = read_inventory(inventory, catalog.base) if inventory else {}
+        targets = (
+            {choice.target or machine.describe(): machine} if machine else all_targets(catalog)
+        )
+        counts = Counts(catalog, tests, targets)
+        totals = {name: counts.of_target(name) for name in targets}
+    dates = read_dates(catalog) if order == "age" else None
+    wanted = IssueFilter(machine, owner, kind, state, search)
+    entries = list_issues(catalog, wanted, counts, dates, order)
     if output_format == "json":
-        print_json({"issues": entries})
-    elif entries:
-        print_table(("id", "kind", "actions", "title", "state", "link"), map(_row, entries))
-    else:
+        print_json(
+            {"issues": entries} | ({"unit": counts.unit, "targets": totals} if counts else {})
+        )
+        return
+    if not entries:
         say("No known issue matches.")
+        return
+    headings = ["id", "kind", "actions", "title", "state", "link"]
+    if dates:
+        headings.insert(1, "days old")
+    if counts:
+        headings.insert(1, f"{counts.unit}s")
+    print_table(headings, map(_row, entries))
+    if counts:
+        for name, total in totals.items():
+            say(f"{name}: {count(total['hidden'], counts.unit)} hidden by the whole database")
 
 
 def _row(entry: dict[str, Any]) -> tuple[str, ...]:
     actions, title = ", ".join(entry["actions"]), shorten(entry["title"], 90)
     link = entry["links"][0] if entry["links"] else ""
-    return entry["id"], entry["kind"], actions, title, entry["state"], link
+    numbers = [entry[key] for key in ("count", "age_days") if key in entry]
+    shown = ("unknown" if number is None else f"{number:,}" for number in numbers)
+    return entry["id"], *shown, entry["kind"], actions, title, entry["state"], link

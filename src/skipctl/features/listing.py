@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from skipctl.database.compiled import Catalog
+from skipctl.database.counts import Counts
+from skipctl.database.dates import Dates
 from skipctl.machine.facts import Machine
 from skipctl.model.links import link_key, tickets_of
 from skipctl.model.nodeid import NodeId
@@ -16,6 +18,7 @@ from skipctl.support.errors import display_path
 from skipctl.trackers.state import TrackerState
 
 STATES = ("open", "closed", "unknown", "expired")
+ORDERS = ("name", "tests", "age")
 
 
 @dataclass(frozen=True)
@@ -26,31 +29,44 @@ class IssueFilter:
     state: str | None = None
     search: str | None = None
 
-    def accepts(self, issue: Issue, tracker_state: str) -> bool:
-        if self.machine and not any(rule.covers(self.machine) for rule in issue.rules):
+    def accepts(self, issue: Issue, tracker_state: str, counts: Counts | None = None) -> bool:
+        if self.machine and not has_rule_for(issue, self.machine):
             return False
         if self.owner is not None and not _is_owned_by(issue, self.owner):
             return False
         if self.kind not in (None, issue.kind):
             return False
-        if self.search and not _is_found(issue, self.search.strip()):
+        if self.search and not _is_found(issue, self.search.strip(), counts):
             return False
         if self.state == "expired":
             return _is_expired(issue)
         return self.state in (None, tracker_state)
 
 
-def _is_found(issue: Issue, search: str) -> bool:
+def has_rule_for(issue: Issue, machine: Machine) -> bool:
+    return any(rule.covers(machine) for rule in issue.rules)
+
+
+def search_text(issue: Issue) -> str:
+    """All that a search looks in, but for the tests that patterns select."""
     texts = [issue.id, issue.title, issue.notes or "", *issue.links]
     texts += [ticket.label for ticket in tickets_of(issue.links)]
     for rule in issue.rules:
         texts += [*rule.error, *rule.tests, *rule.files]
         texts += [text for entry in rule.unless for text in entry.get("tests", ())]
+    return "\n".join(map(_folded, texts))
+
+
+def _is_found(issue: Issue, search: str, counts: Counts | None) -> bool:
     wanted = _folded(search)
-    if any(wanted in _folded(text) for text in texts):
+    if wanted in search_text(issue) or link_key(search) in map(link_key, issue.links):
         return True
-    if link_key(search) in map(link_key, issue.links):
-        return True
+    if counts and counts.unit == "test":
+        path, separator, name = wanted.partition("::")
+        wanted = path.replace("\\", "/") + separator + name
+        # A log may give an id with more of its path than the inventory has.
+        ids = (_folded(counts.tests[number]) for number in counts.selected_by(issue))
+        return any(wanted in text or wanted.endswith(f"/{text}") for text in ids)
     test = NodeId.parse(search.lower())
     return any(_may_select(rule, test) for rule in issue.rules)
 
@@ -92,24 +108,43 @@ def _selector_fits(rule: Rule, text: str, test: NodeId) -> bool:
     return not is_for_all and selector._replace(path=(), names=names).matches_names(test)
 
 
-def _is_owned_by(issue: Issue, name: str) -> bool:
+def owner_names(issue: Issue) -> set[str]:
     # `owner` is free text: one name, which may hold spaces, or a list of handles.
     owners = (issue.owner or "").lower().replace("@", "")
-    return name.lower().lstrip("@") in (owners, *re.findall(r"[^\s,]+", owners))
+    return {owners, *re.findall(r"[^\s,]+", owners)}
+
+
+def _is_owned_by(issue: Issue, name: str) -> bool:
+    return name.lower().lstrip("@") in owner_names(issue)
 
 
 def _is_expired(issue: Issue) -> bool:
     return issue.expires is not None and issue.expires < datetime.date.today().isoformat()
 
 
-def list_issues(catalog: Catalog, wanted: IssueFilter) -> list[dict[str, Any]]:
+def list_issues(
+    catalog: Catalog,
+    wanted: IssueFilter,
+    counts: Counts | None = None,
+    dates: Dates | None = None,
+    order: str | None = None,
+) -> list[dict[str, Any]]:
     entries = []
     for database in catalog.databases:
         trackers = TrackerState.read(database.folder)
         for issue in database.ruleset.issues:
             state = trackers.of_issue(issue)
-            if wanted.accepts(issue, state):
-                entries.append(_as_json(issue, state))
+            if wanted.accepts(issue, state, counts):
+                entry = _as_json(issue, state)
+                if counts:
+                    entry["count"] = counts.of_issue(issue)
+                if dates:
+                    entry["age_days"] = dates.age(issue)
+                entries.append(entry)
+    if order == "tests":
+        entries.sort(key=lambda entry: -entry["count"])
+    elif order == "age":
+        entries.sort(key=lambda entry: 1 if entry["age_days"] is None else -entry["age_days"])
     return entries
 
 
