@@ -1,12 +1,14 @@
 import re
 import shlex
+from dataclasses import astuple
 from typing import Any
 
 import click
 
 from skipctl.cli import completion, options
 from skipctl.cli.history_options import address_of, history_option
-from skipctl.cli.output import print_json, say, warn
+from skipctl.cli.output import print_json, print_table, say, warn
+from skipctl.features.timeline.overview import Overview, overview
 from skipctl.features.timeline.run import Request, timelines
 from skipctl.features.timeline.summary import Summary
 from skipctl.support.text import count, shorten
@@ -36,6 +38,11 @@ _LEGEND = (
     shell_complete=completion.targets,
 )
 @click.option(
+    "--summary",
+    is_flag=True,
+    help="Sum up the whole suite: each target's totals by day, and the flakiest tests.",
+)
+@click.option(
     "--last",
     type=click.IntRange(1),
     default=30,
@@ -49,6 +56,7 @@ def command(
     ids: tuple[str, ...],
     issues: tuple[str, ...],
     targets: tuple[str, ...],
+    summary: bool,
     last: int,
     databases: options.Databases,
     history: str | None,
@@ -64,9 +72,14 @@ def command(
       skipctl history "test/test_ops.py::TestOps::test_add_xpu_float16"
       skipctl history "test_conv*" --target bmg-linux
       skipctl history --issue conv-hangs --format json
+      skipctl history --summary
     """
-    if not ids and not issues:
-        raise click.UsageError("give test ids, or --issue ISSUE")
+    if summary == bool(ids or issues):
+        raise click.UsageError("give test ids or --issue ISSUE, or else --summary")
+    if summary:
+        whole = overview(databases.catalog(), address_of(history, databases), last, targets)
+        _print_overview(whole, last, output_format)
+        return
     request = Request(ids, issues, targets, last)
     found = timelines(databases.catalog(), address_of(history, databases), request)
     warn(found.warnings)
@@ -83,6 +96,34 @@ def command(
         more = len(shown) - _TESTS_SHOWN
         say(f"... and {more:,} more, which fail no more often (--format json has all)")
     if shown:
+        say(_LEGEND)
+
+
+def _print_overview(found: Overview, last: int, output_format: str) -> None:
+    if output_format == "json":
+        targets = {
+            name: [{**vars(day), "hidden": day.hidden} for day in days]
+            for name, days in found.days.items()
+        }
+        flakiest = [{"id": test, **_as_json(summary)} for test, summary in found.flakiest]
+        strips = {issue.id: own for issue, own in found.strips.items()}
+        print_json({"targets": targets, "flakiest": flakiest, "issues": strips})
+        return
+    if not found.days:
+        say("The history has no run of the suite; store one with `skipctl record`.")
+        return
+    print_table(
+        ("target", "day", "passed", "failed", "xfailed", "skipped", "hidden"),
+        (
+            (name, day.date, *map("{:,}".format, (*astuple(day)[1:], day.hidden)))
+            for name, days in found.days.items()
+            for day in days[-last:]
+        ),
+    )
+    if found.flakiest:
+        say("The flakiest tests:", bold=True)
+        for test, summary in found.flakiest:
+            _print(test, [summary])
         say(_LEGEND)
 
 

@@ -23,6 +23,7 @@ _STATUSES = (
     Status.CRASHED,
 )
 CODES = {status: code for code, status in enumerate(_STATUSES, 1)}
+_LOW_THREE_BITS = bytes(value & 7 for value in range(256))
 
 
 def cell(status: Status, error: int) -> int:
@@ -48,12 +49,20 @@ def pack(cells: "array[int]") -> bytes:
     return zlib.compress(cells.tobytes())
 
 
-def unpack(data: bytes) -> "array[int]":
+def _inflate(data: bytes) -> bytes:
     """Raise zlib.error if the block is damaged."""
     raw = zlib.decompressobj().decompress(data, 4 * SIZE + 1)
     if len(raw) != 4 * SIZE:
         raise zlib.error("a block has the wrong size")
-    cells = array("I", raw)
+    return raw
+
+
+def status_codes(data: bytes) -> bytes:
+    return _inflate(data)[::4].translate(_LOW_THREE_BITS)
+
+
+def unpack(data: bytes) -> "array[int]":
+    cells = array("I", _inflate(data))
     if sys.byteorder == "big":
         cells.byteswap()
     return cells

@@ -174,6 +174,17 @@ class History:
                 cells = ((run, cells[place]) for run, cells in columns)
                 yield test, [Entry(run, self._outcome(cell)) for run, cell in cells if cell]
 
+    def test_numbers(self) -> dict[str, int]:
+        return {row.text: row.number for row in self._execute(select(TESTS.c.text, TESTS.c.number))}
+
+    def statuses(self, run: Run) -> bytes:
+        """Return a byte for each test number: its code in `blocks.CODES`, or 0 if absent."""
+        query = select(BLOCKS.c.block, BLOCKS.c.cells).join(RUNS).where(RUNS.c.key == run.key)
+        codes = bytearray()
+        for block, data in sorted(map(tuple, self._execute(query))):
+            codes += bytes(block * blocks.SIZE - len(codes)) + blocks.status_codes(data)
+        return bytes(codes)
+
     def _read_cell(self, cell: int) -> Outcome:
         status, error = blocks.read_cell(cell)
         query = select(ERRORS.c.text).where(ERRORS.c.number == error)
