@@ -9,9 +9,9 @@ from skipctl.cli.output import print_json, say, warn
 from skipctl.cli.prune_command import trust_stated_option
 from skipctl.database.inventory import read_inventory
 from skipctl.database.outputs import evidence_files
-from skipctl.features.prune.proposal import Options, propose
-from skipctl.features.prune.run import gather
+from skipctl.features.report.data import page_data
 from skipctl.features.report.page import render
+from skipctl.features.report.proof import Proof
 from skipctl.support.writing import write_atomically
 
 
@@ -24,9 +24,9 @@ from skipctl.support.writing import write_atomically
     type=options.PATH,
     metavar="PATH",
     multiple=True,
-    help="Evidence, to show what is ready to retire.",
+    help="Evidence from verify or audit, to show verdicts and skips in code.",
 )
-@optional_history("Show what CI's own passes make ready to retire, from the history")
+@optional_history("Show trends, flaky tests and what CI's own passes prove, from the history")
 @trust_stated_option
 @options.format_option()
 def command(
@@ -43,23 +43,19 @@ def command(
     \b
     Examples:
       skipctl report -o known-issues.html
-      skipctl report -o known-issues.html --inventory tests.txt.gz --evidence evidence/
+      skipctl report -o known-issues.html --inventory tests.txt.gz --evidence evidence/ --history
     """
     address = None if history is None else address_of(history, databases)
     stored = address.file if address else None
     databases.check_output(output, [inventory, stored, *evidence_files(evidence)])
     catalog = databases.catalog()
-    edits = None
+    tests = read_inventory(inventory, catalog.base) if inventory else {}
+    proof = None
     if evidence or address:
-        database = databases.load()
-        days = database.config.prune.max_age_days
-        results = gather(database, evidence, address, days, trust_stated=trust_stated)
-        edits = propose(database, results, Options()).edits
-        warn(f"set aside: {entry}" for entry in results.set_aside)
-    write_atomically(
-        output, render(catalog, read_inventory(inventory, catalog.base) if inventory else {}, edits)
-    )
+        proof = Proof(databases.load(), evidence, address, trust_stated=trust_stated)
+        warn(f"set aside: {entry}" for entry in proof.set_aside)
+    write_atomically(output, render(page_data(catalog, tests, address, proof)))
     if output_format == "json":
         print_json({"output": os.fspath(output), "issues": len(catalog.issues)})
     else:
-        say(f"Wrote {output}")
+        say(f"Wrote {output}; open it in a browser, or publish it from CI")

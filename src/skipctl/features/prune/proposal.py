@@ -50,6 +50,8 @@ class Proposal:
 
     closable: list[str] = field(default_factory=list)
     """The tickets that nothing in the database refers to any more."""
+    targets: dict[str, Sequence[Target]] = field(default_factory=dict)
+    """For each issue, where it has to be proven."""
 
 
 def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> Proposal:
@@ -57,6 +59,7 @@ def propose(database: Database, evidence_set: EvidenceSet, options: Options) -> 
     configured = fleet.configured_targets(evidence_set)
     for issue in database.issues:
         targets = configured or fleet.infer_targets(issue.rules, evidence_set)
+        proposal.targets[issue.id] = targets
         _IssuePruner(database, issue, targets, evidence_set, options).add_to(proposal)
     proposal.set_aside = evidence_set.set_aside
     proposal.notes[:0] = [f"set aside: {entry}" for entry in proposal.set_aside]
