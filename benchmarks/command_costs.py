@@ -92,12 +92,7 @@ def lint(bench):
     database = workload.write_database(
         folder / "skiplists", workload.selectors(ids, 10_000), by_platform=True
     )
-    targets = {
-        f"{p}-{s}": {"platform": p, "os": s}
-        for p in workload.PLATFORMS
-        for s in ("linux", "windows")
-    }
-    (database / "skipctl.yaml").write_text(json.dumps({"version": 1, "targets": targets}))
+    (database / "skipctl.yaml").write_text(json.dumps({"version": 1, "targets": workload.TARGETS}))
     author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
     for arguments in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "base"]):
         subprocess.run(["git", *arguments], cwd=folder, check=True)

@@ -17,11 +17,6 @@ from skipctl.history.store import History
 from skipctl.history.tables import BLOCKS
 from skipctl.model.outcome import Outcome, Status
 
-_TARGETS = {
-    f"{platform}-{system}": {"platform": platform, "os": system}
-    for platform in workload.PLATFORMS
-    for system in ("linux", "windows")
-}
 _NEW_TESTS_A_NIGHT = 50
 _NEW_ERRORS_A_RUN = 20
 _PASSED, _SKIPPED, _XFAILED, _RERUN = (
@@ -32,7 +27,7 @@ _PASSED, _SKIPPED, _XFAILED, _RERUN = (
 
 def _start_project(folder, ids):
     database = workload.write_database(folder / "skiplists", workload.selectors(ids, 1000), 100)
-    (database / "skipctl.yaml").write_text(json.dumps({"version": 1, "targets": _TARGETS}))
+    (database / "skipctl.yaml").write_text(json.dumps({"version": 1, "targets": workload.TARGETS}))
 
 
 def record(bench):
@@ -89,7 +84,7 @@ class _Machine:
         packages = {f"package-{n}": f"1.{(night + n) // 90}" for n in range(100)}
         packages["torch"] = f"2.9.0.dev{night}"
         driver = {"level-zero": f"1.6.{33000 + night // 30}"}
-        return {**_TARGETS[self.name], "driver": driver, "packages": packages}
+        return {**workload.TARGETS[self.name], "driver": driver, "packages": packages}
 
     def night(self, tests, errors):
         """Yield the packed blocks. Ten tests break or are mended, and flaky ones fail at 5%."""
@@ -112,11 +107,11 @@ class _Machine:
             yield block, self._packed[block][1]
 
 
-def _write_nights(file, ids, nights):
+def write_nights(file, ids, nights):
     """Names and errors go in through the store. Blocks go in directly, which is far quicker."""
     chance, passed = random.Random(4), Outcome("", Status.PASSED)
     new_ids = [f"{test}_new" for test in ids[: nights * _NEW_TESTS_A_NIGHT]]
-    machines = [_Machine(name, len(ids) + len(new_ids)) for name in _TARGETS]
+    machines = [_Machine(name, len(ids) + len(new_ids)) for name in workload.TARGETS]
     start, runs = datetime.datetime(2025, 1, 1, tzinfo=datetime.timezone.utc), 0
     with connect(Address(str(file)), writes=True, wait_seconds=1) as connection:
         history = History(connection)
@@ -145,12 +140,12 @@ def year(bench):
     _start_project(bench.folder, ids)
     commands = []
     for name, nights in (("month", 30), ("year", 365)):
-        _write_nights(bench.folder / name, ids, nights)
+        write_nights(bench.folder / name, ids, nights)
         commands.append(["-m", "skipctl", "history", ids[90_000], f"--history={name}"])
     megabytes = (bench.folder / "year").stat().st_size / 1e6
     bench.report("a year of history on eight machines", megabytes, "MB", most=1000)
     month, whole = bench.side_by_side(*commands)
-    if not all(name in bench.output() for name in _TARGETS):
+    if not all(name in bench.output() for name in workload.TARGETS):
         sys.exit(f"history did not show every target: {bench.output()}")
     bench.report("history of one test, on that year", whole.cpu, "s", most=1)
     beside = f"{whole.cpu:.2f} s against {month.cpu:.2f} s"

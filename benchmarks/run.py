@@ -8,6 +8,7 @@ from pathlib import Path
 import audit_costs
 import command_costs
 import history_costs
+import page_costs
 import plugin_costs
 from measuring import Bench
 
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "check": command_costs.check,
     "record": history_costs.record,
     "history": history_costs.year,
+    "page": page_costs.page,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -5,6 +5,11 @@ import random
 
 DTYPES = ["float16", "bfloat16", "float32", "float64", "int8", "int64"]
 PLATFORMS = ["pvc", "dg2", "bmg", "lnl"]
+TARGETS = {
+    f"{platform}-{system}": {"platform": platform, "os": system}
+    for platform in PLATFORMS
+    for system in ("linux", "windows")
+}
 TESTS_PER_FILE = 1800
 _SYLLABLES = [
     "add",

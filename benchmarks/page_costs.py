@@ -1,0 +1,53 @@
+"""The page's size, and how quickly a real browser opens and searches it."""
+
+import json
+import shutil
+import sys
+
+import history_costs
+import workload
+
+# A timer that is set in a frame fires once that frame has been laid out and painted.
+_PAINTED = "await new Promise(done => requestAnimationFrame(() => setTimeout(done)));"
+_WHEN_USABLE = f"""async () => {{
+  while (!document.querySelector("#issues")) await new Promise(done => setTimeout(done));
+  {_PAINTED} return performance.now();
+}}"""
+_SEARCH = f"""async (text) => {{
+  const box = document.querySelector("#search"), started = performance.now();
+  box.focus(); box.value = text; box.dispatchEvent(new Event("input"));
+  {_PAINTED} return [performance.now() - started, document.querySelectorAll("tbody tr").length];
+}}"""
+
+
+def page(bench):
+    """180,000 tests, 1,000 issues, eight targets and 90 nights of history."""
+    from playwright.sync_api import sync_playwright
+
+    ids = workload.suite(100)
+    (bench.folder / "ids.txt").write_text("\n".join(ids))
+    chosen = workload.selectors(ids, 10_000)
+    database = workload.write_database(bench.folder / "skiplists", chosen, by_platform=True)
+    (database / "skipctl.yaml").write_text(json.dumps({"version": 1, "targets": workload.TARGETS}))
+    history_costs.write_nights(bench.folder / "history", ids, 90)
+    arguments = ["report", "-opage.html", "--inventory=ids.txt", "--history=history"]
+    cost = bench.python("-m", "skipctl", *arguments)
+    file = bench.folder / "page.html"
+    beside = f"written in {cost.wall:.0f} s"
+    bench.report("the page's size", file.stat().st_size / 1e6, "MB", most=5, beside=beside)
+    searches = [chosen[0], chosen[1].rpartition("::")[2], "example/toy#500", "t", "float16"]
+    opening, searching = [], []
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(bench.rounds):
+            tab = browser.new_page(viewport={"width": 1440, "height": 900})
+            tab.goto(file.as_uri(), wait_until="commit")
+            opening.append(tab.evaluate(_WHEN_USABLE))
+            answers = [tab.evaluate(_SEARCH, text) for text in searches]
+            if not all(rows for _, rows in answers):
+                sys.exit(f"a search found nothing: {answers}")
+            searching.append([milliseconds for milliseconds, _ in answers])
+            tab.close()
+    bench.report("the page is usable after (wall)", min(opening), "ms", most=1000)
+    slowest = max(map(min, zip(*searching, strict=True)))
+    bench.report("the slowest of five searches, until painted", slowest, "ms", most=100)
