@@ -5,17 +5,15 @@ import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog
-from skipctl.database.repository import open_repository, path_in
+from skipctl.database.repository import cut_off_commits, open_repository, path_in
 from skipctl.rules.rules import Issue
 from skipctl.support import limits
+from skipctl.support.commits import GitError, blob_sizes, git, read_blobs
 from skipctl.support.errors import SkipctlError
-
-if TYPE_CHECKING:
-    from git import Repo
 
 
 class Retired(NamedTuple):
@@ -62,8 +60,8 @@ def read_dates(catalog: Catalog, retired_since: datetime.date = datetime.date.ma
 def _from_git(folder: Path, since: datetime.date) -> tuple[dict[str, datetime.date], list[Retired]]:
     added: dict[str, datetime.date] = {}
     deleted: dict[str, _Event] = {}
-    with open_repository(folder, "An issue's age") as repository:
-        for event in _events(repository, path_in(repository, folder)):
+    with open_repository(folder, "An issue's age") as root:
+        for event in _events(root, path_in(root, folder)):
             date = event.date
             if event.old and event.new:  # a renamed issue keeps its age
                 if not (earlier := added.pop(layout.issue_id(event.old), None)):
@@ -74,24 +72,29 @@ def _from_git(folder: Path, since: datetime.date) -> tuple[dict[str, datetime.da
                 deleted.pop(event.new, None)
             elif event.old and date >= since:
                 deleted[event.old] = event
-        retired = [
-            Retired(layout.issue_id(name), _title(repository, folder, name, e.old_blob), e.date)
-            for name, e in deleted.items()
-        ]
+    contents = {}
+    with contextlib.suppress(GitError):  # a partial clone cannot fetch them
+        blobs = {event.old_blob for event in deleted.values()}
+        contents = read_blobs(root, blob_sizes(root, blobs, limits.YAML_FILE_BYTES))
+    retired = [
+        Retired(layout.issue_id(name), _title(folder, name, contents.get(e.old_blob, b"")), e.date)
+        for name, e in deleted.items()
+    ]
     return added, retired
 
 
-def _events(repository: "Repo", folder: str) -> Iterator[_Event]:
+def _events(root: Path, folder: str) -> Iterator[_Event]:
     """Yield the issues that were added, deleted and renamed, the oldest first."""
     prefix = "" if folder == "." else f"{folder}/"
     # The first commit of a shallow clone only seems to add every file.
-    shallow = Path(repository.common_dir, "shallow")
-    cut_off = shallow.read_text(encoding="ascii").split() if shallow.exists() else []
+    cut_off = cut_off_commits(root)
     # Issues are so alike that only an unchanged file is surely the same one.
-    log = repository.git.log(
+    log = git(
+        root,
+        "log",
         *("--first-parent", "-m", "--root", "--reverse", "--raw", "-z", "--no-abbrev"),
         *("--find-renames=100%", "--diff-filter=ADR", "--no-show-signature", "--no-color"),
-        *("--format=%H %cs", "--", f":(top,literal){prefix}"),
+        *("--format=%H %cs", "--", prefix or "."),
     )
     fields = iter(log.split("\0"))
     commit = day = ""
@@ -111,12 +114,10 @@ def _is_issue(name: str) -> bool:
     return bool(name) and layout.is_database_file(name) and not layout.is_config(name)
 
 
-def _title(repository: "Repo", folder: Path, name: str, blob: str) -> str:
+def _title(folder: Path, name: str, content: bytes) -> str:
     """Read without validating: an old file may use words that have since gone."""
     from skipctl.database.loading import read_document
 
     with contextlib.suppress(SkipctlError, ValueError, AttributeError):
-        if repository.git.get_object_header(blob)[2] <= limits.YAML_FILE_BYTES:
-            content = repository.git.get_object_data(blob)[3]
-            return str(read_document(folder, name, content).root.plain().get("title") or "")
+        return str(read_document(folder, name, content).root.plain().get("title") or "")
     return ""

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from skipctl.support.errors import SkipctlError
@@ -19,27 +19,47 @@ _PROSE_SUFFIXES = {".md", ".rst", ".log"}
 
 
 class GitError(SkipctlError):
-    pass
+    def __init__(self, message: str, stderr: str = "") -> None:
+        super().__init__(message)
+        self.stderr = stderr
 
 
-def git_output(folder: Path, *arguments: str, lines: Sequence[str] = ()) -> bytes:
+def git_output(
+    folder: Path,
+    *arguments: str,
+    lines: Iterable[str] = (),
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    may_fail: bool = False,
+) -> bytes:
+    """Run git. A user's word goes into `lines`, or after `--` or `--end-of-options`."""
     try:
         done = subprocess.run(
-            ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
+            ["git", "--no-optional-locks", *arguments],
             cwd=folder,
-            input=b"".join(os.fsencode(line) + b"\n" for line in lines),
+            env={**os.environ, "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
+            input=stdin + b"".join(os.fsencode(line) + b"\n" for line in lines),
             capture_output=True,
         )
     except OSError as error:
         raise GitError(f"git cannot be started ({error.strerror})") from None
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise GitError(f"git {arguments[0]} failed: {cause}")
+    if done.returncode and not may_fail:
+        stderr = done.stderr.decode(errors="replace").strip()
+        cause = stderr.partition("\n")[0]
+        raise GitError(f"git {arguments[0]} failed: {cause}", stderr)
     return done.stdout
 
 
-def git(folder: Path, *arguments: str, lines: Sequence[str] = ()) -> str:
-    return os.fsdecode(git_output(folder, *arguments, lines=lines))
+def git(
+    folder: Path,
+    *arguments: str,
+    lines: Iterable[str] = (),
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    may_fail: bool = False,
+) -> str:
+    output = git_output(folder, *arguments, lines=lines, stdin=stdin, env=env, may_fail=may_fail)
+    return os.fsdecode(output)
 
 
 def current_commit(folder: Path) -> str | None:
@@ -47,6 +67,29 @@ def current_commit(folder: Path) -> str | None:
         return git(folder, "rev-parse", "HEAD").strip()
     except GitError:
         return None
+
+
+def blob_sizes(root: Path, blobs: Collection[str], limit: int) -> dict[str, int]:
+    """Leave out the blobs that are larger than the limit, and those that the clone lacks."""
+    if not blobs:
+        return {}
+    answers = git(root, "cat-file", "--batch-check=%(objectname) %(objectsize)", lines=blobs)
+    pairs = map(str.split, answers.splitlines())
+    return {blob: int(size) for blob, size in pairs if size != "missing" and int(size) <= limit}
+
+
+def read_blobs(root: Path, blobs: Collection[str]) -> dict[str, bytes]:
+    """Read any number of blobs with one process. Leave out those that the clone lacks."""
+    output = git_output(root, "cat-file", "--batch", lines=blobs) if blobs else b""
+    contents, start = {}, 0
+    while start < len(output):
+        end = output.index(b"\n", start)
+        blob, *_, size = output[start:end].decode().split()
+        start = end + 1
+        if size != "missing":
+            contents[blob] = output[start : start + int(size)]
+            start += int(size) + 1
+    return contents
 
 
 def work_tree_contents(root: Path, paths: Sequence[str]) -> Contents:

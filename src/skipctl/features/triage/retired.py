@@ -9,13 +9,20 @@ from pathlib import Path
 
 from skipctl.database import layout
 from skipctl.database.loading import build_issue, inspect_database, read_document
-from skipctl.database.repository import FileChange, changed_files, open_repository, path_in
+from skipctl.database.repository import (
+    FileChange,
+    changed_files,
+    cut_off_commits,
+    open_repository,
+    path_in,
+)
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId, path_parts
 from skipctl.rules.matcher import Matcher
 from skipctl.rules.rules import Issue, Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.support import limits
+from skipctl.support.commits import blob_sizes, read_blobs
 from skipctl.support.errors import SkipctlError
 from skipctl.support.memory import collector_paused
 
@@ -62,30 +69,19 @@ class Retirements:
 
     @collector_paused()
     def _read(self) -> None:
-        with open_repository(self._folder, "Finding retired issues") as repository:
+        with open_repository(self._folder, "Finding retired issues") as root:
             # A shallow clone may lack the commit that matters, and would give an older one.
-            if repository.bare or Path(repository.common_dir, "shallow").exists():
+            if cut_off_commits(root):
                 return
-            files = layout.read_files(self._folder)
-            config = {name: files[name] for name in files if layout.is_config(name)}
-            database = inspect_database(self._folder, config)
-            self._vocabulary = database.vocabulary
-            path, size = path_in(repository, self._folder), 0
-            for age, change in enumerate(changed_files(repository, path, _MOST_COMMITS)):
-                if size > _MOST_BYTES:
-                    return
-                if layout.is_config(change.name):
-                    continue
-                for blob in filter(None, (change.old_blob, change.new_blob)):
-                    if (change.name, blob) in self._issues:
-                        continue
-                    self._issues[change.name, blob] = None
-                    with contextlib.suppress(ValueError):  # a partial clone lacks the blob
-                        if repository.git.get_object_header(blob)[2] <= limits.YAML_FILE_BYTES:
-                            content = repository.git.get_object_data(blob)[3]
-                            size += len(content)
-                            self._issues[change.name, blob] = self._parse(change.name, content)
-                self._keep(age, change)
+            changes, contents = _newest_changes(root, path_in(root, self._folder))
+        files = layout.read_files(self._folder)
+        config = {name: files[name] for name in files if layout.is_config(name)}
+        self._vocabulary = inspect_database(self._folder, config).vocabulary
+        for age, change in enumerate(changes):
+            for blob in _blobs(change):
+                if blob in contents and (change.name, blob) not in self._issues:
+                    self._issues[change.name, blob] = self._parse(change.name, contents[blob])
+            self._keep(age, change)
 
     def _parse(self, name: str, content: bytes) -> tuple[Issue, str] | None:
         try:
@@ -95,7 +91,7 @@ class Retirements:
             return None
 
     def _keep(self, age: int, change: FileChange) -> None:
-        old = self._issues[change.name, change.old_blob]
+        old = self._issues.get((change.name, change.old_blob))
         if old and id(old[0]) not in self._versions:
             self._versions[id(old[0])] = age, change, old[1]
             self._old.append(old[0])
@@ -118,6 +114,27 @@ class Retirements:
                     change.date, change.commit, issue.id, change.name, text, own, is_gone
                 )
         return found
+
+
+def _blobs(change: FileChange) -> list[str]:
+    return [change.old_blob, change.new_blob] if change.new_blob else [change.old_blob]
+
+
+def _newest_changes(root: Path, folder: str) -> tuple[list[FileChange], dict[str, bytes]]:
+    """Return as many changes of issues as the limits allow, and the contents of their blobs."""
+    every = [c for c in changed_files(root, folder, _MOST_COMMITS) if not layout.is_config(c.name)]
+    sizes = blob_sizes(root, {blob for c in every for blob in _blobs(c)}, limits.YAML_FILE_BYTES)
+    changes: list[FileChange] = []
+    versions: set[tuple[str, str]] = set()
+    size = 0
+    for change in every:
+        if size > _MOST_BYTES:
+            break
+        changes.append(change)
+        new = {(change.name, blob) for blob in _blobs(change) if blob in sizes} - versions
+        versions |= new
+        size += sum(sizes[blob] for _, blob in new)
+    return changes, read_blobs(root, {blob for _, blob in versions})
 
 
 def _applying(matcher: Matcher, test: NodeId) -> list[Rule]:

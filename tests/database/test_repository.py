@@ -1,0 +1,99 @@
+"""The commands that read or write a git repository, on repositories as they really are."""
+
+import pytest
+
+from skipctl.database.loading import inspect_database
+from skipctl.edit.branch import commit_on_branch
+from skipctl.edit.changes import Changes
+from skipctl.features.lint.base import open_base
+from skipctl.support.commits import blob_sizes, read_blobs
+from skipctl.support.errors import SkipctlError
+
+RULE = {"action": "skip", "tests": "test_a"}
+
+
+@pytest.fixture
+def repository(project, monkeypatch):
+    for name in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in project.environment.items():
+        if name.startswith("GIT_"):
+            monkeypatch.setenv(name, value)
+    project.issue("a", RULE)
+    project.commit()
+    return project
+
+
+def commit_an_edit(folder, branch):
+    changes = Changes(inspect_database(folder))
+    changes.contents["a.yaml"] = b"edited\n"
+    return commit_on_branch(changes, branch, "Edit a \u2265 b")
+
+
+def test_blobs_that_are_missing_or_too_large_are_left_out(repository):
+    contents = [b"", b"no end of line", b"\n\0\xff missing\r\n", b"x" * 21]
+    blobs = [repository.git("hash-object", "-w", repository.write("f", c)) for c in contents]
+    asked = ["1" * 40, *blobs]
+    assert read_blobs(repository.root, asked) == dict(zip(blobs, contents, strict=True))
+    assert blob_sizes(repository.root, asked, 14) == dict(zip(blobs, [0, 14, 13], strict=False))
+
+
+def test_the_number_of_processes_does_not_grow_with_the_files(repository, monkeypatch, tmp_path):
+    def processes(files):
+        for number in range(files):
+            repository.issue(f"i{number}", RULE)
+            repository.write(f"t{number}.py", f"before = {number}")
+        repository.commit()
+        for number in range(files):
+            repository.write(f"t{number}.py", "after")
+        monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / f"trace-{files}"))
+        with open_base(repository.db, "HEAD") as base:
+            assert len(base.database(repository.db).issues) == files + 1
+            for number in range(files):
+                assert base.read(f"t{number}.py", 100) == b"before = %d" % number
+        return len(trace.read_text().splitlines())
+
+    assert processes(2) == processes(20)
+
+
+@pytest.mark.parametrize("word", ["--all", "-h", "--output=made", "a b", "a//b"])
+def test_a_name_is_never_an_option(repository, word):
+    with pytest.raises(SkipctlError, match="does not know"), open_base(repository.db, word):
+        pass
+    with pytest.raises(SkipctlError, match="not a valid branch name"):
+        commit_an_edit(repository.db, word)
+    assert repository.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("name", ["-lists", "list[s] \u00e9"])
+def test_a_folders_name_is_no_option_or_pattern(repository, name):
+    repository.write(f"{name}/a.yaml", repository.read("skiplists/a.yaml"))
+    repository.commit()
+    folder = repository.root / name
+    with open_base(folder, "main") as base:
+        assert list(base.database(folder).files) == ["a.yaml"]
+    commit_an_edit(folder, "new")
+    assert repository.git("show", f"new:{name}/a.yaml") == "edited"
+    assert repository.git("log", "-1", "--format=%s", "new") == "Edit a \u2265 b"
+
+
+def test_in_the_hook_of_a_linked_work_tree(repository, monkeypatch, tmp_path):
+    repository.git("worktree", "add", "-q", tmp_path / "linked")
+    own = (repository.root / ".git/worktrees/linked").resolve()
+    monkeypatch.setenv("GIT_DIR", str(own))
+    folder = tmp_path / "linked/skiplists"
+    with open_base(folder, "main") as base:
+        assert list(base.database(folder).files) == ["a.yaml"]
+    assert commit_an_edit(folder, "new").resolve() == own
+
+
+def test_no_repository(project):
+    project.issue("a", RULE)
+    assert "this is in none" in project.skipctl("lint", "--base", "main", status=2).stderr
+
+
+def test_gits_own_advice_is_passed_on(repository, monkeypatch):
+    repository.git("config", "user.useConfigOnly", "true")
+    monkeypatch.delenv("GIT_AUTHOR_EMAIL")
+    with pytest.raises(SkipctlError, match=r"(?s)git failed: .*git config --global user\.email"):
+        commit_an_edit(repository.db, "new")
