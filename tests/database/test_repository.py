@@ -60,7 +60,7 @@ def test_the_number_of_processes_does_not_grow_with_the_files(repository, monkey
 def test_a_name_is_never_an_option(repository, word):
     with pytest.raises(SkipctlError, match="does not know"), open_base(repository.db, word):
         pass
-    with pytest.raises(SkipctlError, match="not a valid branch name"):
+    with pytest.raises(SkipctlError, match=r"^'.*' is not a valid branch name"):
         commit_an_edit(repository.db, word)
     assert repository.git("status", "--porcelain") == ""
 
