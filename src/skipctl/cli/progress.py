@@ -1,22 +1,25 @@
 """Progress, on stderr: a bar on a terminal, plain lines in a log."""
 
 import contextlib
+import datetime
+import os
 import sys
 import threading
+import time
 from collections.abc import Sequence
 
-from rich import progress
-from rich.console import Console
-
-from skipctl.cli.output import inform
+from skipctl.cli.output import STATUS_LINE, inform
 from skipctl.model.outcome import Outcome, Status
 from skipctl.support.text import count
+
+_BAR_WIDTH = 30
+_REDRAW_SECONDS = 0.2
 
 
 class _Display(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self._bar: progress.Progress | None = None
+        self._has_bar = False
         self._done = self._total = 0
         self._lock = threading.RLock()
 
@@ -27,25 +30,37 @@ class _Display(contextlib.ExitStack):
     def _start(self, total: int, message: str) -> None:
         self._total = total
         self.say(message)
-        if sys.stderr.isatty():
-            bar = progress.Progress(
-                progress.BarColumn(),
-                progress.MofNCompleteColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("{task.description}"),
-                console=Console(stderr=True),
-                transient=True,
-            )
-            self._bar = self.enter_context(bar)
-            self._task = bar.add_task("", total=total)
+        if not self._has_bar and _is_terminal():
+            self._has_bar = True
+            ended = threading.Event()
+            drawer = threading.Thread(target=self._draw_until, args=[ended], daemon=True)
+            drawer.start()
+            self.callback(drawer.join)
+            self.callback(ended.set)
+
+    def _draw_until(self, ended: threading.Event) -> None:
+        """The clock goes on while a slow test runs."""
+        start = time.monotonic()
+        while True:
+            bar = ("#" * (_BAR_WIDTH * self._done // max(self._total, 1))).ljust(_BAR_WIDTH, "-")
+            elapsed = datetime.timedelta(seconds=int(time.monotonic() - start))
+            STATUS_LINE.draw(f"[{bar}] {self._done}/{self._total} {elapsed} {self._tally()}")
+            if ended.wait(_REDRAW_SECONDS):
+                STATUS_LINE.draw("")
+                return
 
     def _step(self, message: str) -> None:
         with self._lock:
             self._done += 1
-            if self._bar:
-                self._bar.advance(self._task)
-            else:
+            if not self._has_bar:
                 self.say(f"[{self._done}/{self._total}] {message}")
+
+    def _tally(self) -> str:
+        return ""
+
+
+def _is_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
 
 class VerifyProgress(_Display):
@@ -66,8 +81,6 @@ class RunProgress(_Display):
         with self._lock:
             self._tests += len({outcome.id for outcome in outcomes})
             self._failures += len({outcome.id for outcome in outcomes if outcome.is_failure})
-            if self._bar:
-                self._bar.update(self._task, description=self._tally())
         for outcome in outcomes:
             if outcome.is_fatal:
                 self.say(f"{outcome.id} left its process unusable; going on in a fresh one")
