@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-
-from jsonschema import Draft7Validator, ValidationError
 
 from skipctl.database import emit, layout
 from skipctl.database.fields import parse_date
@@ -14,6 +12,7 @@ from skipctl.database.loading import Document
 from skipctl.database.nodes import Node
 from skipctl.database.schema import json_schema
 from skipctl.features.lint.findings import Finding, finding_at
+from skipctl.features.lint.schema_check import rejected
 from skipctl.machine.facts import canonical_os
 from skipctl.model.dtypes import canonical_dtype
 
@@ -47,13 +46,12 @@ _NUMBERS = {
 
 
 @functools.cache
-def _validator(kind: str) -> Draft7Validator:
+def resolved_schema(kind: str) -> Any:
     schema = json_schema(kind)
-    return Draft7Validator(_inlined(schema, schema.get("$defs", {})))
+    return _inlined(schema, schema.pop("$defs", {}))
 
 
 def _inlined(schema: Any, definitions: dict[str, Any]) -> Any:
-    """Resolving references anew for each value would take most of lint's time."""
     if isinstance(schema, list):
         return [_inlined(item, definitions) for item in schema]
     if not isinstance(schema, dict):
@@ -78,26 +76,13 @@ def as_editor_reads(node: Node) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-def _leaves(error: ValidationError) -> Iterator[ValidationError]:
-    """Under "one value or a list", follow the form that was written."""
-    causes = [
-        cause for cause in error.context or () if cause.relative_path or cause.validator != "type"
-    ]
-    for cause in causes:
-        yield from _leaves(cause)
-    if not causes:
-        yield error
-
-
 def check_as_editor(document: Document) -> list[Finding]:
     root = document.root
-    validator = _validator("config" if layout.is_config(document.name) else "issue")
-    problems: dict[tuple[Any, ...], str] = {}
-    for error in validator.iter_errors(as_editor_reads(root)):
-        for leaf in _leaves(error):
-            problems[tuple(leaf.absolute_path)] = (
-                f"an editor rejects {str(leaf.instance)[:80]!r} here"
-            )
+    schema = resolved_schema("config" if layout.is_config(document.name) else "issue")
+    problems = {
+        path: f"an editor rejects {str(value)[:80]!r} here"
+        for path, value in rejected(as_editor_reads(root), schema).items()
+    }
     for path, node in root.walk():
         if isinstance(node.value, str) and not node.style and path and path[-1] not in _NUMBERS:
             value = as_editor_reads(node)
