@@ -6,13 +6,12 @@ import signal
 import sqlite3
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, event, inspect
 
-from skipctl.history import tables
+from skipctl.history import connection as connecting
+from skipctl.history import migrations, tables
 from skipctl.history.address import Address, HistoryError
-from skipctl.history.connection import connect, migrate
+from skipctl.history.connection import connect
 from skipctl.history.runs import NewRun, Run
 from skipctl.history.store import open_history
 from skipctl.model.outcome import Outcome, Status
@@ -86,18 +85,58 @@ def test_any_text_is_stored_as_text(history_address):
         ]
 
 
-@pytest.mark.parametrize("by_migrations", [True, False])
-def test_the_migrations_give_the_tables_that_the_code_uses(history_address, by_migrations):
+def test_the_migrations_give_the_tables_that_the_code_uses(history_address):
+    def described(connection):
+        parts = "columns", "pk_constraint", "foreign_keys", "indexes", "unique_constraints"
+        found = (getattr(inspect(connection), f"get_multi_{part}")() for part in parts)
+        return [repr(sorted(part.items())) for part in found]
+
     with connect(Address(history_address), writes=True, wait_seconds=5) as connection:
-        if by_migrations:
-            tables.METADATA.drop_all(connection)
-            tables.VERSIONS.drop(connection)
-        migrate(connection)
-        context = MigrationContext.configure(
-            connection, opts={"version_table": tables.VERSION_TABLE}
-        )
-        assert context.get_current_revision() == tables.VERSION
-        assert compare_metadata(context, tables.METADATA) == []
+        migrated = described(connection)
+        tables.METADATA.drop_all(connection)
+        tables.METADATA.create_all(connection)
+        assert described(connection) == migrated
+
+
+@pytest.fixture
+def later_steps(monkeypatch):
+    steps = list(migrations.STEPS)
+    monkeypatch.setattr(migrations, "STEPS", steps)
+    monkeypatch.setattr(connecting, "STEPS", steps)
+    return steps
+
+
+def _add_a_column(connection):
+    connection.exec_driver_sql("ALTER TABLE skipctl_runs ADD COLUMN note TEXT")
+
+
+def test_an_older_history_is_migrated_once_and_as_a_whole(history_address, later_steps):
+    add(history_address, night(1))
+    later_steps += [_add_a_column, lambda connection: connection.exec_driver_sql("nonsense")]
+    with pytest.raises(HistoryError, match="Nothing was changed"):
+        stored(history_address)
+    later_steps.pop()
+    assert stored(history_address) == stored(history_address) == expected(1)
+    later_steps.pop()
+    with pytest.raises(HistoryError, match="newer version"):
+        stored(history_address)
+
+
+def test_a_reader_that_waited_for_another_ones_migration_does_not_repeat_it(
+    history_address, later_steps, monkeypatch
+):
+    add(history_address, night(1))
+    later_steps.append(_add_a_column)
+    begin = connecting._begin
+
+    def let_another_go_first(connection, *, writes, wait_seconds):
+        if writes:
+            monkeypatch.setattr(connecting, "_begin", begin)
+            add(history_address, night(2))
+        begin(connection, writes=writes, wait_seconds=wait_seconds)
+
+    monkeypatch.setattr(connecting, "_begin", let_another_go_first)
+    assert stored(history_address) == expected(1, 2)
 
 
 def _write_own_and_shared(address, number):

@@ -3,13 +3,13 @@
 import contextlib
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import sqlalchemy
 from sqlalchemy import Connection, Engine, exc
 
 from skipctl.history import tables
 from skipctl.history.address import Address, HistoryError
+from skipctl.history.migrations import STEPS, migrate
 from skipctl.support.writing import write_atomically
 
 _CONNECT_SECONDS = 10
@@ -52,16 +52,14 @@ def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[
         with engine.connect() as connection:
             _begin(connection, writes=writes, wait_seconds=wait_seconds)
             version = _version(connection, address)
-            if version != tables.VERSION:
-                if version is None and not writes:
-                    raise HistoryError(f"the history {address} is empty; `skipctl record` fills it")
+            if not version and not writes:
+                raise HistoryError(f"the history {address} is empty; `skipctl record` fills it")
+            if version < len(STEPS):
                 if not writes:
                     connection.rollback()
                     _begin(connection, writes=True, wait_seconds=wait_seconds)
-                if version is None:
-                    _create(connection)
-                else:
-                    migrate(connection)
+                # Another program may have migrated it while this one waited for the lock.
+                migrate(connection, _version(connection, address))
             yield connection
             connection.commit()
     except (exc.DBAPIError, zlib.error) as error:
@@ -83,34 +81,17 @@ def _begin(connection: Connection, *, writes: bool, wait_seconds: float) -> None
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
 
 
-def _version(connection: Connection, address: Address) -> str | None:
+def _version(connection: Connection, address: Address) -> int:
     if not sqlalchemy.inspect(connection).has_table(tables.VERSION_TABLE):
-        return None
+        return 0
     version = str(connection.exec_driver_sql(f"SELECT * FROM {tables.VERSION_TABLE}").scalar())
-    if not version.isdecimal():
+    if not version.isdecimal() or not int(version):
         raise HistoryError(f"the history {address} is damaged: it has no version; restore a copy")
-    if int(version) > int(tables.VERSION):
+    if int(version) > len(STEPS):
         raise HistoryError(
             f"the history {address} has the newer version {version}; upgrade skipctl"
         )
-    return version
-
-
-def _create(connection: Connection) -> None:
-    """The migrations would give the same tables, but Alembic is slow to import."""
-    tables.METADATA.create_all(connection, checkfirst=False)
-    tables.VERSIONS.create(connection)
-    connection.execute(tables.VERSIONS.insert().values(version_num=tables.VERSION))
-
-
-def migrate(connection: Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    folder = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", folder.replace("%", "%%"))
-    command.upgrade(config, "head")
+    return int(version)
 
 
 def _explained(error: Exception, address: Address) -> HistoryError:

@@ -1,4 +1,4 @@
-"""The tables as they are now. A change needs a new file in migrations/versions."""
+"""The tables as they are now. A change needs a new step in migrations.py."""
 
 from sqlalchemy import (
     BigInteger,
@@ -14,10 +14,8 @@ from sqlalchemy import (
     Text,
 )
 
-VERSION = "1"
 VERSION_TABLE = "skipctl_version"
 METADATA = MetaData()
-# As Alembic makes it.
 VERSIONS = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
