@@ -97,3 +97,53 @@ def test_any_signature_is_valid_and_matches_its_error_but_not_everything():
             assert check_signature(signature).strip(), error
             assert signature_matches([signature], error), error
             assert not signature_matches([signature], "Zzz"), error
+
+
+@pytest.mark.parametrize("quote", [str, repr, '"{}"'.format])
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"C:\Users\RUNNER~1\AppData\Local\Temp\pytest-of-ci\pytest-3\test_a_x_0\k.bin",
+        r"C:\Users\Ann O'Brien\my test dir\k.bin",
+        r"C:\Users\José@corp\OneDrive - Intel Corporation\R&D [old]\k.bin",
+        r"c:\Program Files (x86)\x86\k.bin",
+        r"D:\k.bin",
+        "D:/a b/k.bin",
+        r"\\build-07\c$\My Dir\k.bin",
+        r"\\?\C:\My Dir\k.bin",
+        r"\\?\UNC\build-07\share\k.bin",
+    ],
+)
+def test_a_windows_path_is_masked_whole(path, quote):
+    def error(place, words="is locked"):
+        return f"OSError: {quote(place)} {words}"
+
+    [signature] = stable_signatures([error(path)])
+    others = [r"E:\Users\A B\other.bin", r"\\nas\other.bin", "/tmp/a/other.bin"]
+    if "'" in path and quote is repr:  # which then has other quotes
+        others = [r"E:\Users\O'Neil\other.bin"]
+    for other in others:
+        assert signature_matches([signature], error(other))
+        assert cause_of(error(path)) == cause_of(error(other))
+    assert not signature_matches([signature], error(path, "is gone"))
+    assert not signature_matches([signature], error("the device"))
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "other"),
+    [
+        (r"E: no data\k.bin", "E: no data/k.bin", r"E: no data\other.bin"),
+        (r"E: no 'data\\k.bin'", "E: no 'data/k.bin'", r"E: no 'cache\\k.bin'"),
+        ("E: WindowsPath('C:/a/b') is old", "E: PosixPath('/a/b') is old", "E: 'C:/a/b' is old"),
+        (r"E: 'C:\a\my k.bin' is old", "E: '/a/b.bin' is old", r"E: 'C:\a\my k.bin' is new"),
+        (r"E: C:\a.dll lacks fp16/bf16", "E: /b/a.so lacks fp16/bf16", r"E: C:\a.dll has fp8/bf16"),
+        (r"E: C:\a is not in the set x\y", r"E: /b is not in the set x\y", r"E: C:\a is in x\y"),
+    ],
+)
+def test_a_signature_from_windows_holds_on_linux_and_keeps_the_words_around_a_path(
+    first, same, other
+):
+    signatures = stable_signatures([first])
+    assert signature_matches(signatures, same)
+    assert not signature_matches(signatures, other)
+    assert cause_of(first) == cause_of(same)

@@ -16,10 +16,20 @@ _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) inp
 _EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
 _NUMBER = r"-?\d+(?:[.,]\d+)*(?:\.(?!\.))?(?:e[-+]?\d+)?"
 _ANY_NUMBER = r"-?\d[\d.,e+-]*"
+# A drive or a server, folders, and a name. A repr doubles each backslash.
+_ROOT = r"(?:\\{2,}[?.]\\+)?(?<!\w)[A-Za-z]:(?=[\\/])|(?<![\w\\])\\{2,}[\w.?-]{1,99}(?=\\)"
+_WORD = r"""[^\s\\/:*?"<>|]+"""
+# Spaces in a folder's name must not take in the sentence around the path.
+_SPACED = rf"(?!\S*\.[a-z]{{1,4}}\W? ){_WORD}(?:(?: {_WORD}){{1,2}}|(?: (?![a-z]){_WORD}){{3,5}})"
+_NAME = rf"""{_SPACED}(?<=\w)(?=['"])|[\w.~+@=$%#&-]*"""
+_WINDOWS_PATH = rf"(?:{_ROOT})(?:[\\/]+(?:{_WORD}|{_SPACED})(?=[\\/]))*[\\/]+(?:{_NAME})"
+_SEPARATOR = r"[\\/]+"
 # What varies from run to run, and the pattern that stands for it. The first that fits is taken.
 _MASKS = (
-    (r"(?<!\w)[A-Za-z]:(?:[\\/]+[\w.~+() -]+(?=[\\/]))*[\\/]+[\w.~+-]*", ".+"),  # a Windows path
+    (_WINDOWS_PATH, r"\S*[\\/].*"),
     (r"(?<![\w.])(?:[\w.~-]*(?:[/\\]+[\w.~+@=-]+){2,}|/[\w.~+-]+)", r"\S+"),
+    (r"(?<=\w)\\+(?=[\w-]+\.[A-Za-z])", _SEPARATOR),  # in a folder's name and a file's
+    (r"\b(?:Windows|Posix)Path\b", r"\w+Path"),
     (r"\btmp[a-z\d_]{8}\b", r"tmp\w+"),
     # Where pytest shortens a text depends on the terminal and on -v.
     (r"(?:(?<!\w)(?:0x\w*|-?\d[\d., -]*?))?\.\.\.\w*(?:[\d., -]*\d)?", ".*"),
@@ -88,6 +98,12 @@ class _Piece(NamedTuple):
     mask: str = ""
     """The pattern for a text that varies."""
 
+    @property
+    def key(self) -> str:
+        if self.mask == _SEPARATOR:
+            return "/"
+        return "N" if self.mask else self.text
+
 
 @cache
 def _varying() -> re.Pattern[str]:
@@ -136,10 +152,7 @@ def _pieces(error: str) -> list[_Piece]:
 
 def cause_of(failure: str) -> str:
     """Return a key that failures with one cause share."""
-    keys = {
-        "".join("N" if piece.mask else piece.text for piece in _pieces(error))
-        for error in split_errors(failure)
-    }
+    keys = {"".join(piece.key for piece in _pieces(error)) for error in split_errors(failure)}
     return "\n".join(sorted(keys))
 
 
