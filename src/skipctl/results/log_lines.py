@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from skipctl.model.outcome import Status
+from skipctl.support.escapes import as_pytest_meant, unescaped
 from skipctl.support.text import strip_ansi
 
 STATUSES = {
@@ -21,6 +22,9 @@ STATUSES = {
 _WORD = "(" + "|".join(sorted(STATUSES, key=len, reverse=True)) + ")"
 # PyTorch's conftest formats pytest-rerunfailures' word together with its colour.
 _COLOURED_RERUN = "('RERUN', {'yellow': True})"
+_ESCAPED_STRUCTURE = ("\\x1b[", "Traceback (most recent call last):\\n")
+# A native traceback is escaped with its last line break, so the next heading follows on its line.
+_BEFORE_A_HEADING = re.compile(r"\\n(?=_+ .{1,2000} _+$|[=-]{3,} .{1,200} [=-]{3,}$)")
 _STAMP = re.compile(
     r"(?:[^\t]{1,200}\t[^\t]{1,200}\t)?\ufeff?"
     r"(?:\[(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]+)?\]"
@@ -50,6 +54,18 @@ def clean(line: str) -> str:
     while stamp := _STAMP.match(line):
         line = line[stamp.end() :]
     return line.replace(_COLOURED_RERUN, "RERUN").rstrip()
+
+
+def meant_lines(line: str) -> list[str]:
+    """Undo pytest's escaping where it hides a line's structure. In a message, the judge does."""
+    if line.startswith(_ESCAPED_STRUCTURE):
+        escaped, *heading = _BEFORE_A_HEADING.split(line, 1)
+        return [*map(clean, as_pytest_meant(escaped).split("\n")), *heading]
+    if line.startswith(("FAILED ", "ERROR ")):
+        test, _, message = line.partition(" - ")
+        if "\\\\" in test and unescaped(message) != message:  # pytest doubled them in the id
+            return as_pytest_meant(line).split("\n")
+    return [line]
 
 
 def end_of_parameters(text: str, start: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from skipctl.model.nodeid import split_names, split_path
 from skipctl.model.outcome import Event, Origin, Outcome, Problem, Status, Unnamed
-from skipctl.results.log_lines import ResultLine, clean, result_line, status_alone
+from skipctl.results.log_lines import ResultLine, clean, meant_lines, result_line, status_alone
 from skipctl.results.names import without_group
 from skipctl.results.retries import RESUMES, Ending, Retries
 from skipctl.results.tracebacks import Traceback, with_type
@@ -41,8 +41,7 @@ _CHARACTERS_OF_LATER_ERRORS = 400
 
 def read_log(lines: Iterable[str]) -> Iterator[Event]:
     session, retries = _Session(0), Retries()
-    for raw in lines:
-        line = clean(raw)
+    for line in _cleaned(lines):
         if "test session starts" in line and _BANNER.fullmatch(line):
             yield from session.close(None, retries)
             session = _Session(session.number + 1, has_begun=True)
@@ -55,6 +54,14 @@ def read_log(lines: Iterable[str]) -> Iterator[Event]:
     session.end_with_the_log()
     yield from session.close(None, retries)
     yield from retries.release()
+
+
+def _cleaned(lines: Iterable[str]) -> Iterator[str]:
+    for line in map(clean, lines):
+        if "\\" in line:
+            yield from meant_lines(line)
+        else:
+            yield line
 
 
 def _heading(test_id: str) -> str:

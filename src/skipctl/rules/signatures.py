@@ -11,6 +11,7 @@ from skipctl.rules.exceptions import DOCTEST_FAILED
 from skipctl.rules.exceptions import failure_text as failure_text
 from skipctl.rules.exceptions import without_repro as without_repro
 from skipctl.rules.patterns import REGEX_PREFIX
+from skipctl.support.escapes import unescaped, with_characters
 
 _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
 _EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
@@ -67,13 +68,25 @@ def check_signature(text: str) -> str:
 
 
 def signature_matches(signatures: Sequence[str], failure: str) -> bool:
+    """A character and its escape are the same text: a log may not be able to hold the first."""
+    if not signatures or _matches(signatures, failure):
+        return True  # a rule without `error` accepts any failure
+    plain = [text if text.startswith(REGEX_PREFIX) else unescaped(text) for text in signatures]
+    return any(
+        _matches(signatures, reading) or _matches(plain, reading)
+        for reading in {unescaped(failure), with_characters(failure)}
+        if reading != failure or plain != list(signatures)
+    )
+
+
+def _matches(signatures: Sequence[str], failure: str) -> bool:
     for text in signatures:
         if text.startswith(REGEX_PREFIX):
             if patterns.compiled(text[len(REGEX_PREFIX) :]).search(failure):
                 return True
         elif text in failure:
             return True
-    return not signatures  # a rule without `error` accepts any failure
+    return False
 
 
 def headline(failure: str) -> str:
@@ -143,6 +156,7 @@ def _detail(error: str, line: str) -> list[_Piece]:
 
 
 def _pieces(error: str) -> list[_Piece]:
+    error = unescaped(error)
     line = headline(error)
     pieces = _masked(line)
     if line and (detail := _detail(error, line)):

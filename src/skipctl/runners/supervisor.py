@@ -177,6 +177,7 @@ def _excerpt(log: Path, start: int) -> str:
     """Return the last output, without the stack dump that follows a fatal error."""
     with open(log, "rb") as stream:
         stream.seek(max(start, os.fstat(stream.fileno()).st_size - 8 * _OUTPUT_BYTES))
-        lines = strip_ansi(stream.read().decode(errors="replace")).splitlines()
+        # On Windows a program prints in a code page. As escapes, its letters still match a rule.
+        lines = strip_ansi(stream.read().decode(errors="backslashreplace")).splitlines()
     noise = ('  File "', "Thread 0x", "Current thread 0x", "Extension modules:")
     return "\n".join(line for line in lines if line and not line.startswith(noise))[-_OUTPUT_BYTES:]
