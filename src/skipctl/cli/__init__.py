@@ -15,33 +15,55 @@ from skipctl.support.errors import unknown_word
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-COMMANDS = {
-    "init": "Start a database.",
-    "detect": "Show this machine's facts, and the source of each.",
-    "list": "List known issues.",
-    "explain": "Show the decision for a test, and why.",
-    "collect": "Write an inventory of the tests that exist.",
-    "run": "Run the suite with the rules on, through crashes and GPU faults.",
-    "verify": "Re-run what the rules hide here, and write the evidence.",
-    "audit": "List the skips that are written in test code, and find the stale ones.",
-    "prune": "Turn evidence from many machines into edits.",
-    "lint": "Check the database, and the impact of a change.",
-    "check": "Sort a finished run's failures into new and known.",
-    "record": "Store finished runs in the history.",
-    "history": "Show how often a test fails, since when, and what changed.",
-    "env": "Print a test's workaround variables for a shell.",
-    "add": "Write a known issue from flags, results or a bug report.",
-    "edit": "Change a known issue's tests, machines, fields or name.",
-    "remove": "Delete known issues.",
-    "import": "Import today's skip lists.",
-    "export": "Write one machine's rules in another tool's format.",
-    "sync": "Record the state of each linked ticket.",
-    "report": "Write one self-contained HTML page.",
-    "schema": "Print the JSON Schema.",
+JOBS = {
+    "Set up": {
+        "init": "Start a database.",
+        "detect": "Show this machine's facts, and the source of each.",
+        "import": "Turn existing skip lists into known issues.",
+        "collect": "Write an inventory of the tests that exist.",
+    },
+    "Run and triage": {
+        "run": "Run the suite with the rules on, through crashes and GPU faults.",
+        "check": "Sort a finished run's failures into new and known.",
+        "record": "Store finished runs in the history.",
+    },
+    "Keep the known issues": {
+        "add": "Write a known issue from results, a bug report or flags.",
+        "edit": "Change a known issue's tests, machines, fields or name.",
+        "remove": "Delete known issues.",
+        "lint": "Check the database, and the impact of a change.",
+        "sync": "Record the state of each linked ticket.",
+    },
+    "Retire what is fixed": {
+        "verify": "Re-run what the rules hide here, and write the evidence.",
+        "audit": "List the skips in test code, and find the stale ones.",
+        "prune": "Turn evidence from many machines into edits.",
+    },
+    "Look things up": {
+        "list": "List known issues.",
+        "explain": "Show the decision for a test, and why.",
+        "history": "Show how often a test fails, since when, and what changed.",
+        "report": "Write one self-contained HTML page.",
+    },
+    "Feed other tools": {
+        "export": "Write one machine's rules in another tool's format.",
+        "env": "Print a test's workaround variables for a shell.",
+        "schema": "Print the JSON Schema.",
+    },
 }
+COMMANDS = {name: summary for job in JOBS.values() for name, summary in job.items()}
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["help"]:
+            args = [*args[1:2], "--help"]
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            problem = f"{error.format_message()} A command's options go after its name."
+            raise click.UsageError(problem, ctx) from None
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -60,8 +82,10 @@ class _Commands(click.Group):
         return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *flags]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
 
 @click.group(
@@ -76,8 +100,10 @@ def group() -> None:
     \b
     Examples:
       skipctl init
-      pytest --skipctl-db skiplists
+      skipctl run -o results
+      skipctl add --from results
       skipctl verify -o evidence.json
+      skipctl prune evidence.json
 
     Exit status: 0 fine, 1 findings, 2 bad usage or input.
     """

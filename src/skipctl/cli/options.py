@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, allow_dash=True)
+_FOR_PYTEST = "Arguments for pytest go after `--`."
 
 
 def words(choices: Sequence[str]) -> Callable[[str], list[str]]:
@@ -226,7 +227,13 @@ class PassesArgumentsOn(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:split])
+        ctx.allow_extra_args = True
+        try:
+            rest = super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} {_FOR_PYTEST}", ctx) from None
+        if rest and not ctx.resilient_parsing:
+            raise click.UsageError(f"Unexpected argument {rest[0]!r}. {_FOR_PYTEST}", ctx)
         ctx.params["pytest_arguments"] = args[split + 1 :]
         return rest
 
