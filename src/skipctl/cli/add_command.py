@@ -4,12 +4,11 @@ from typing import Any
 import click
 
 from skipctl.cli import options
-from skipctl.cli.history_options import optional_history
+from skipctl.cli.history_options import history_option
 from skipctl.cli.output import inform, print_json, say
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.adding import Addition, FiledIssue, add_issue
 from skipctl.history.address import Address
-from skipctl.rules.rules import ACTIONS, KINDS
 from skipctl.support.errors import display_path
 
 
@@ -23,34 +22,30 @@ from skipctl.support.errors import display_path
     help="Results or their folder (repeat for several machines), a bug report (- for stdin), or a "
     "ticket.",
 )
-@click.option(
+@options.list_option(
     "--cause",
-    type=click.IntRange(min=1),
+    each=click.IntRange(min=1),
     metavar="N",
-    multiple=True,
     help="File only the cause with this number in `check`, or in a report's draft.",
 )
 @click.option("--split", is_flag=True, help="Write a new issue for each cause.")
-@click.option("--title", help="What is wrong, in one line.")
 @click.option(
     "--id",
     "issue_id",
     type=options.issue_id,
     metavar="NAME",
-    help="The file to write, or to extend.",
+    help="The issue to write, or to extend. One that has the ticket of --link is extended too.",
 )
-@click.option(
-    "--link", metavar="URL", multiple=True, help="The ticket. A file that has it is extended."
-)
+@options.field_options
+@options.notes_option("It is added to the notes.")
 @click.option(
     "--test",
     metavar="SELECTOR",
     multiple=True,
     help="A test, or a pattern. With --from, file only these.",
 )
-@click.option("--action", type=click.Choice(ACTIONS, case_sensitive=False))
 @click.option("--error", metavar="TEXT", multiple=True, help="A part of the error.")
-@click.option("--dtype", metavar="NAME", multiple=True, help="Only this dtype.")
+@options.list_option("--dtype", metavar="NAME", help="Only this dtype.")
 @click.option(
     "--env",
     type=options.assignment,
@@ -59,15 +54,11 @@ from skipctl.support.errors import display_path
     help="A workaround's variable.",
 )
 @options.condition_options
-@click.option("--kind", type=click.Choice(KINDS, case_sensitive=False))
-@click.option("--owner", metavar="NAME")
-@click.option("--expires", metavar="DATE")
-@click.option("--notes", metavar="TEXT")
-@optional_history("File as flaky what has flaked before, and name retired issues")
+@history_option("File as flaky what has flaked before, and name retired issues.")
 @click.option("--restore", is_flag=True, help="Bring back the retired issue of these failures.")
 @options.root_option
 @options.inventory_option
-@click.option("--dry-run", is_flag=True, help="Print the YAML, and write nothing.")
+@options.dry_run_option()
 @options.format_option()
 def command(
     databases: options.Databases,

@@ -24,23 +24,21 @@ from skipctl.features.verify.run import Request, Verification
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @options.database_option
 @click.option("--verify", is_flag=True, help="Switch each skip off, and see what passes.")
-@options.output_option("With --verify: write the evidence here, for prune.")
+@options.output_option("It gets the evidence of --verify.")
 @click.option(
     "--run/--no-run",
     default=None,
     help="Run the tests, to find those that skip themselves (default: with --verify).",
 )
 @click.option("--unsafe", is_flag=True, help="Also run tests that are said to crash or hang.")
-@click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test.")
+@running_options.repeat
 @click.option("--adopt", is_flag=True, help="Move the skips into the database, and print the diff.")
-@click.option("--dry-run", is_flag=True, help="With --adopt: write nothing.")
+@options.dry_run_option("Needs --adopt.")
 @running_options.timeout
 @running_options.jobs
 @running_options.devices
 @running_options.prestart
-@click.option(
-    "--machine-name", metavar="NAME", help="Tell this machine from others with the same facts."
-)
+@running_options.machine_name
 @options.machine_options
 @options.format_option()
 def command(

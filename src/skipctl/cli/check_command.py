@@ -4,13 +4,13 @@ import click
 
 from skipctl.cli import options
 from skipctl.cli.handler import FINDINGS
-from skipctl.cli.history_options import address_of, optional_history
+from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, print_table, say, warn
 from skipctl.features.triage import summary
 from skipctl.features.triage.check_json import as_json
 from skipctl.features.triage.checking import Check, CheckRequest, check_results
 
-history_option = optional_history("Say which new failures have flaked before, or were retired")
+background_option = history_option("Say which new failures have flaked before, or were retired.")
 
 
 @click.command("check")
@@ -26,7 +26,7 @@ history_option = optional_history("Say which new failures have flaked before, or
     multiple=True,
     help="An earlier run, whose tests must not vanish.",
 )
-@history_option
+@background_option
 @options.machine_options
 @options.format_option("markdown")
 def command(

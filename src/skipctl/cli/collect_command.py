@@ -12,7 +12,7 @@ from skipctl.support.text import count
 
 @click.command("collect", cls=options.PassesArgumentsOn)
 @options.database_option
-@options.output_option("The inventory to write; gzipped if its name ends in .gz.", required=True)
+@options.output_option("A name that ends in .gz is gzipped.", required=True)
 @options.format_option()
 def command(
     databases: options.Databases, output: Path, output_format: str, pytest_arguments: list[str]

@@ -7,7 +7,6 @@ from skipctl.cli import completion, options
 from skipctl.cli.edit_output import finish
 from skipctl.features.editing.editing import plan_edit
 from skipctl.features.editing.request import CLEARABLE, Request
-from skipctl.rules.rules import ACTIONS, KINDS
 
 
 @click.command("edit")
@@ -26,26 +25,18 @@ from skipctl.rules.rules import ACTIONS, KINDS
     "--rule", type=int, metavar="N", help="The rule to change, counted from 0 as in explain's JSON."
 )
 @options.condition_options
-@click.option(
-    "--action", type=click.Choice(ACTIONS, case_sensitive=False), help="What the rule does."
-)
-@click.option("--title", help="What is wrong, in one line.")
-@click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="The issue's kind.")
-@click.option("--owner", metavar="NAME", help="Who looks after it.")
-@click.option("--expires", metavar="DATE", help="After this date, lint reports it.")
-@click.option("--notes", metavar="TEXT", help="Replace the notes.")
-@click.option("--link", metavar="URL", multiple=True, help="Add a link.")
+@options.field_options
+@options.notes_option("It replaces the notes.")
 @click.option("--remove-link", metavar="URL", multiple=True, help="Remove a link.")
-@click.option(
+@options.list_option(
     "--clear",
-    type=click.Choice(CLEARABLE, case_sensitive=False),
+    each=options.one_of(CLEARABLE),
     metavar="KEY",
-    multiple=True,
     help="Remove owner, expires, notes, links, the rule's when, or one key of it, such as os.",
 )
 @click.option("--rename", type=options.issue_id, metavar="NAME", help="Move the issue's file.")
 @options.inventory_option
-@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@options.dry_run_option()
 @options.format_option()
 def command(databases: options.Databases, dry_run: bool, output_format: str, **fields: Any) -> None:
     """Change a known issue, and print the diff. A flag for machines replaces that key of the

@@ -24,9 +24,9 @@ _SHELLS = {
 @options.database_option
 @click.option(
     "--shell",
-    type=click.Choice(list(_SHELLS), case_sensitive=False),
+    type=options.one_of(list(_SHELLS)),
     default="sh",
-    show_default=True,
+    help="The shell that reads the output (default: sh).",
 )
 @options.machine_options
 @options.format_option()

@@ -10,15 +10,14 @@ from skipctl.support.errors import display_path
 from skipctl.support.text import count
 from skipctl.support.writing import write_atomically
 
-_ALIASES = {"pytest-skip": "triton", "skip-dict": "xpu-ops"}
-_FORMATS = ("triton", "xpu-ops", "pytorch-disabled", "csv", *_ALIASES)
+_FORMATS = ("triton", "xpu-ops", "pytorch-disabled", "csv", *options.FORMAT_ALIASES)
 
 
 @click.command("export")
-@click.argument("name", metavar="FORMAT", type=click.Choice(_FORMATS, case_sensitive=False))
+@click.argument("name", metavar="FORMAT", type=options.one_of(_FORMATS))
 @options.database_option
 @options.inventory_option
-@options.output_option("Write here instead of stdout.")
+@options.output_option("By default, standard output.")
 @click.option(
     "--relative-to", metavar="DIR", default="", help="Drop this folder from the start of paths."
 )
@@ -41,7 +40,7 @@ def command(
       skipctl export triton --platform bmg --inventory tests.txt -o skip.txt
       skipctl export xpu-ops --target dg2-windows --relative-to test/xpu
     """
-    name = _ALIASES.get(name, name)
+    name = options.FORMAT_ALIASES.get(name, name)
     databases.check_output(output, [inventory], is_python=name == "xpu-ops")
     catalog = databases.catalog()
     machine = choice.resolve(catalog)

@@ -29,12 +29,11 @@ _LEGEND = (
     help="This issue's tests.",
     shell_complete=completion.issues,
 )
-@click.option(
+@options.list_option(
     "--target",
     "targets",
     metavar="NAME",
-    multiple=True,
-    help="Only this target.",
+    help=f"{options.TARGET} Show only these.",
     shell_complete=completion.targets,
 )
 @click.option(
@@ -50,7 +49,7 @@ _LEGEND = (
     help="The runs in a strip (default: 30). The counts cover all runs.",
 )
 @options.database_option
-@history_option
+@history_option()
 @options.format_option()
 def command(
     ids: tuple[str, ...],

@@ -1,24 +1,16 @@
 """The --history option, which means the same in every command."""
 
-from collections.abc import Callable
-
 import click
 
-from skipctl.cli.options import Databases, Function
+from skipctl.cli.options import Databases, Decorator
 from skipctl.history.address import Address
 
-_WHERE = "a file or postgresql:// address (default: SKIPCTL_HISTORY, else .skipctl/history.sqlite)."
 
-
-def history_option(function: Function) -> Function:
-    """For the commands that always use the history."""
-    return click.option("--history", metavar="FILE|URL", help=f"The history: {_WHERE}")(function)
-
-
-def optional_history(purpose: str) -> Callable[[Function], Function]:
-    """For the commands that use it on request. Given bare, the option's value is empty."""
+def history_option(purpose: str = "") -> Decorator:
+    """Given bare, its value is empty. A command that reads the history only on request says why."""
+    text = f"The history (default: SKIPCTL_HISTORY, else .skipctl/history.sqlite). {purpose}"
     return click.option(
-        "--history", metavar="[FILE|URL]", is_flag=False, flag_value="", help=f"{purpose}: {_WHERE}"
+        "--history", metavar="[FILE|URL]", is_flag=False, flag_value="", help=text.rstrip()
     )
 
 

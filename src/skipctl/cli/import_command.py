@@ -23,7 +23,7 @@ _JSON_KEYS = {
 
 
 @click.command("import")
-@click.argument("source_format", metavar="FORMAT", type=click.Choice(FORMATS, case_sensitive=False))
+@click.argument("name", metavar="FORMAT", type=options.one_of([*FORMATS, *options.FORMAT_ALIASES]))
 @click.argument("path", type=options.PATH)
 @options.database_option
 @options.inventory_option
@@ -34,24 +34,23 @@ _JSON_KEYS = {
     multiple=True,
     help="With OWNER/REPO: fetch the issues with this label.",
 )
-@click.option(
+@options.list_option(
     "--standing-list",
     "standing_lists",
-    type=click.IntRange(1),
-    metavar="NUMBER",
-    multiple=True,
+    each=click.IntRange(1),
+    metavar="N",
     help="With github-issues: each line of this issue is a failure on Linux, whatever its labels.",
 )
 @options.condition_options
-@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@options.dry_run_option()
 @click.option(
     "--again", is_flag=True, help="Also bring back entries that were imported and since removed."
 )
-@click.option(
-    "--strict", is_flag=True, help="Exit 1 if an entry was not understood, or never applies."
-)
+@options.strict_option("Those are entries that were not understood, or never apply.")
 @options.format_option()
-def command(databases: options.Databases, strict: bool, output_format: str, **fields: Any) -> int:
+def command(
+    name: str, databases: options.Databases, strict: bool, output_format: str, **fields: Any
+) -> int:
     """Import skip lists. A second import adds what is new, and keeps your edits.
 
     \b
@@ -64,10 +63,7 @@ def command(databases: options.Databases, strict: bool, output_format: str, **fi
     trtllm            TensorRT-LLM's waives.txt
     list              test ids, one a line; or a script or options file with --deselect
 
-    In a `list`, a comment beside or above an entry is its reason, and may hold its ticket. Its
-    skips apply on the machines that --platform and the like name, else on all. --deselect hides
-    every id that starts with its value, so a name gets a `*` unless --inventory shows that it
-    needs none. Unlike pytest's, a selector's path also matches below another folder.
+    A `list` names no machine: its skips apply where --platform and the like say, else everywhere.
 
     \b
     Examples:
@@ -75,7 +71,7 @@ def command(databases: options.Databases, strict: bool, output_format: str, **fi
       skipctl import triton scripts/skiplist --dry-run
       skipctl import list ci/run_tests.sh --platform bmg --os windows
     """
-    request = Request(**fields)
+    request = Request(source_format=options.FORMAT_ALIASES.get(name, name), **fields)
     result = import_list(databases.load_or_start(to_write=not request.dry_run), request)
     for remark in result.imported.remarks:
         place = f"{remark.file}:{remark.line}" if remark.line else remark.file

@@ -36,7 +36,7 @@ verify:
 def command(
     databases: options.Databases, choice: options.MachineChoice, output_format: str
 ) -> None:
-    """Start a database, with this machine as its first target.
+    """Start a database, with this machine as its first target, which --target names.
 
     \b
     Examples:
@@ -66,7 +66,7 @@ def _configuration(folder: Path, choice: options.MachineChoice) -> str:
     target: dict[str, object] = {"platform": platform or machine.backend, "os": machine.os}
     if tags:
         target["tags"] = tags
-    name = "-".join([str(platform), str(machine.os), *tags])
+    name = choice.target or "-".join([str(platform), str(machine.os), *tags])
     paths = [path for path in ("tests", "test") if (folder.parent / path).is_dir()]
     return _TEMPLATE.format(
         tags=emit.document({"tags": tags}),

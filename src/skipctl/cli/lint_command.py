@@ -20,7 +20,7 @@ from skipctl.support.text import count
 @click.option("--base", metavar="REF", help="Compare with the merge base of REF and HEAD.")
 @options.inventory_option
 @click.option("--fix", is_flag=True, help="Make the repairs that change no decision.")
-@click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@options.strict_option("")
 @options.machine_options
 @options.format_option("github", "markdown", "sarif")
 def command(

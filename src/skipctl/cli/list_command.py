@@ -9,7 +9,6 @@ from skipctl.database.counts import Counts, all_targets
 from skipctl.database.dates import read_dates
 from skipctl.database.inventory import read_inventory
 from skipctl.features.listing import ORDERS, STATES, IssueFilter, list_issues
-from skipctl.rules.rules import KINDS
 from skipctl.support.text import count, shorten
 
 
@@ -21,18 +20,18 @@ from skipctl.support.text import count, shorten
     help="Only those with this text in their name, title, notes, links, errors or selectors, in "
     "any case, or with a pattern that selects this test.",
 )
-@click.option("--owner", metavar="NAME", help="Only this owner's.")
-@click.option("--kind", type=click.Choice(KINDS, case_sensitive=False), help="Only this kind.")
+@options.owner_option("Take only theirs.")
+@options.kinds_option
 @click.option(
     "--state",
-    type=click.Choice(STATES, case_sensitive=False),
+    type=options.one_of(STATES),
     help="By the tickets' state (see sync), or past `expires`.",
 )
 @click.option("--here", is_flag=True, help="Only those with a rule for this machine.")
 @click.option(
     "--sort",
     "order",
-    type=click.Choice(ORDERS, case_sensitive=False),
+    type=options.one_of(ORDERS),
     help="The largest or the oldest first, with that number. Without --inventory, `tests` counts "
     "selectors.",
 )
@@ -43,7 +42,7 @@ def command(
     databases: options.Databases,
     search: str | None,
     owner: str | None,
-    kind: str | None,
+    kinds: tuple[str, ...],
     state: str | None,
     here: bool,
     order: str | None,
@@ -71,8 +70,9 @@ def command(
         counts = Counts(catalog, tests, targets)
         totals = {name: counts.of_target(name) for name in targets}
     dates = read_dates(catalog) if order == "age" else None
-    wanted = IssueFilter(machine, owner, kind, state, search)
+    wanted = IssueFilter(machine, owner, state=state, search=search)
     entries = list_issues(catalog, wanted, counts, dates, order)
+    entries = [entry for entry in entries if not kinds or entry["kind"] in kinds]
     if output_format == "json":
         print_json(
             {"issues": entries} | ({"unit": counts.unit, "targets": totals} if counts else {})

@@ -1,4 +1,7 @@
-"""Options that several commands share."""
+"""Options that several commands share.
+
+A flag's help starts with the same sentence in every command. What one command does with it follows.
+"""
 
 from __future__ import annotations
 
@@ -13,34 +16,64 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skipctl.cli import completion
+from skipctl.cli.output import warn
 from skipctl.database import layout, outputs
 from skipctl.database.cache import open_catalog
 from skipctl.database.choice import MachineChoice as MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.machine.resolve import Overrides
-from skipctl.support.errors import SkipctlError, unknown_word
+from skipctl.rules.rules import ACTIONS, KINDS
+from skipctl.support.errors import SkipctlError
+from skipctl.support.text import parse_seconds
 from skipctl.support.writing import check_writable
 
 if TYPE_CHECKING:
     from skipctl.database.loading import Database
 
 Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
 
 PATH = click.Path(path_type=Path, allow_dash=True)
 _FOR_PYTEST = "Arguments for pytest go after `--`."
 
 
-def words(choices: Sequence[str]) -> Callable[[str], list[str]]:
-    """Return the type of an option that takes one word or several, separated by commas."""
+FORMAT_ALIASES = {"pytest-skip": "triton", "skip-dict": "xpu-ops"}
 
-    def read(text: str) -> list[str]:
-        given = [word.strip().lower() for word in text.split(",")]
-        for word in given:
-            if word not in choices:
-                raise ValueError(unknown_word("word", word, choices))
-        return given
 
-    return read
+def one_of(choices: Sequence[str]) -> click.ParamType[Any]:
+    return click.Choice(choices, case_sensitive=False)
+
+
+class Several(click.ParamType):  # type: ignore[type-arg]  # not generic in older clicks
+    """One value, or several with commas between them."""
+
+    def __init__(self, each: click.ParamType[Any]) -> None:
+        self.each, self.name = each, each.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self.each.convert(word.strip(), param, ctx) for word in value.split(",")]
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return self.each.shell_complete(ctx, param, incomplete)
+
+
+def list_option(*names: str, each: click.ParamType[Any] = click.STRING, **more: Any) -> Decorator:
+    """An option for plain words, which takes `--kind a,b` as well as `--kind a --kind b`."""
+
+    def flatten(_context: click.Context, _option: click.Option, lists: Any) -> tuple[Any, ...]:
+        return tuple(value for values in lists for value in values)
+
+    return click.option(*names, type=Several(each), multiple=True, callback=flatten, **more)
+
+
+def seconds(text: str) -> float:
+    try:
+        time = float(text)
+    except ValueError:
+        time = parse_seconds(text)
+    if not 0 < time < 1e13:
+        raise ValueError("give a time above zero, like 90s, 45m or 2h")
+    return time
 
 
 def issue_id(text: str) -> str:
@@ -136,8 +169,8 @@ def database_option(function: Function) -> Function:
     )(function)
 
 
-def format_option(*others: str) -> Callable[[Function], Function]:
-    choice = click.Choice(["text", "json", *others], case_sensitive=False)
+def format_option(*others: str) -> Decorator:
+    choice = one_of(["text", "json", *others])
     return click.option(
         "--format", "output_format", type=choice, default="text", help="How to print the result."
     )
@@ -153,29 +186,93 @@ def root_option(function: Function) -> Function:
     return click.option("--root", type=PATH, metavar="DIR", help=text)(function)
 
 
-def output_option(text: str, *, required: bool = False) -> Callable[[Function], Function]:
-    return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=text)
+def output_option(what: str, *, metavar: str = "FILE", required: bool = False) -> Decorator:
+    text = f"Where to write. {what}"
+    return click.option("-o", "--output", type=PATH, metavar=metavar, required=required, help=text)
 
 
-_MACHINE_OPTIONS = (
+def dry_run_option(more: str = "") -> Decorator:
+    text = f"Show the change, and write nothing. {more}".rstrip()
+    return click.option("--dry-run", is_flag=True, help=text)
+
+
+def timeout_option(what: str, default: float | None = None) -> Decorator:
+    text = f"A time limit, as in 90s, 45m or 2h. {what}"
+    return click.option("--timeout", type=seconds, default=default, metavar="TIME", help=text)
+
+
+def strict_option(what: str) -> Decorator:
+    return click.option("--strict", is_flag=True, help=f"Exit 1 on warnings too. {what}".rstrip())
+
+
+def owner_option(more: str = "") -> Decorator:
+    text = f"Who looks after the issue. {more}".rstrip()
+    return click.option("--owner", metavar="NAME", help=text)
+
+
+_KIND = f"The issue's kind: {', '.join(KINDS)}."
+kinds_option = list_option(
+    "--kind", "kinds", each=one_of(KINDS), metavar="KIND", help=f"{_KIND} Take only these."
+)
+
+_FIELD_OPTIONS = (
+    click.option("--title", metavar="TEXT", help="What is wrong, in one line."),
+    click.option("--link", metavar="URL", multiple=True, help="A ticket, or another link, to add."),
+    click.option("--kind", type=one_of(KINDS), metavar="KIND", help=_KIND),
+    owner_option(),
+    click.option("--expires", metavar="DATE", help="After this date, lint reports the issue."),
     click.option(
-        "--platform", metavar="NAME", help="A platform, alias or PCI id, instead of detection."
-    ),
-    click.option("--os", "system", metavar="NAME", help="linux, windows or macos."),
-    click.option("--driver", metavar="[SCALE=]VERSION", multiple=True, help="The driver version."),
-    click.option("--tag", metavar="TAG", multiple=True, help="A tag of the machine, such as lts."),
-    click.option("--package", metavar="NAME=VERSION", multiple=True, help="A package's version."),
-    click.option("--device", metavar="BACKEND[:INDEX]", help="Choose among several GPUs."),
-    click.option(
-        "--target",
-        metavar="NAME",
-        help="A machine from the configuration.",
-        shell_complete=completion.targets,
+        "--action",
+        type=one_of(ACTIONS),
+        metavar="ACTION",
+        help=f"What the rule does: {', '.join(ACTIONS)}.",
     ),
 )
 
 
+def notes_option(more: str) -> Decorator:
+    return click.option("--notes", metavar="TEXT", help=f"Free text about the issue. {more}")
+
+
+def field_options(function: Function) -> Function:
+    """The flags that `add` and `edit` write into an issue."""
+    for option in reversed(_FIELD_OPTIONS):
+        option(function)
+    return function
+
+
+def _only_one(context: click.Context, option: click.Option, given: Sequence[str]) -> str | None:
+    """Other commands take several, so the loss of one must not pass in silence."""
+    if len(set(given)) > 1 and not context.resilient_parsing:
+        warn([f"{context.info_name} takes one {option.opts[0]}, so only {given[-1]} counts"])
+    return given[-1] if given else None
+
+
+def _single_option(*names: str, **more: Any) -> Decorator:
+    return click.option(*names, metavar="NAME", multiple=True, callback=_only_one, **more)
+
+
+_PLATFORM = "A platform, alias, family or PCI id."
+_SYSTEM = "linux, windows or macos."
+_DRIVER = "The driver's version."
+_TAG = "A tag that CI gives the machine, such as lts."
+_PACKAGE = "A package's version."
+TARGET = "A machine from the configuration."
+
+_MACHINE_OPTIONS = (
+    _single_option("--platform", help=_PLATFORM),
+    _single_option("--os", "system", help=_SYSTEM),
+    click.option("--driver", metavar="[SCALE=]VERSION", multiple=True, help=_DRIVER),
+    click.option("--tag", metavar="TAG", multiple=True, help=_TAG),
+    click.option("--package", metavar="NAME=VERSION", multiple=True, help=_PACKAGE),
+    click.option("--device", metavar="BACKEND[:INDEX]", help="Choose among several GPUs."),
+    _single_option("--target", help=TARGET, shell_complete=completion.targets),
+)
+
+
 def machine_options(function: Function) -> Function:
+    """The flags that describe one machine, in place of detection."""
+
     @functools.wraps(function)
     def with_choice(**given: Any) -> Any:
         names = ("platform", "system", "driver", "tag", "package", "device")
@@ -187,31 +284,25 @@ def machine_options(function: Function) -> Function:
     return with_choice
 
 
+_ONLY = "The rule applies only there."
 _CONDITION_OPTIONS = (
-    click.option("--platform", metavar="NAME", multiple=True, help="Where it fails."),
-    click.option(
-        "--os", "system", metavar="NAME", multiple=True, help="The system on which it fails."
-    ),
-    click.option("--tag", metavar="TAG", multiple=True, help="Only on machines with this tag."),
+    list_option("--platform", metavar="NAME", help=f"{_PLATFORM} {_ONLY}"),
+    list_option("--os", "system", metavar="NAME", help=f"{_SYSTEM} {_ONLY}"),
     click.option(
         "--driver",
         metavar="[SCALE=]RANGE",
         multiple=True,
-        help="Only on these drivers, as in '<1.6.34666'.",
+        help=f"{_DRIVER} The rule applies only in this range, such as '<1.6.34666'.",
     ),
+    list_option("--tag", metavar="TAG", help=f"{_TAG} {_ONLY}"),
     click.option(
         "--package",
         type=assignment,
         metavar="NAME=RANGE",
         multiple=True,
-        help="Only with these versions.",
+        help=f"{_PACKAGE} The rule applies only in this range.",
     ),
-    click.option(
-        "--target",
-        metavar="NAME",
-        help="Only on this machine of the configuration.",
-        shell_complete=completion.targets,
-    ),
+    _single_option("--target", help=f"{TARGET} {_ONLY}", shell_complete=completion.targets),
 )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from skipctl.cli import options
-from skipctl.cli.history_options import address_of, optional_history
+from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.database.outputs import evidence_files
 from skipctl.features.prune import pull_request, waiting
@@ -26,7 +26,8 @@ trust_stated_option = click.option(
 @click.command("prune")
 @click.argument("evidence", nargs=-1, type=options.PATH)
 @options.database_option
-@optional_history("Count CI's own passes and failures, from the history")
+@history_option("Count CI's own passes and failures.")
+@options.dry_run_option("This is the default.")
 @click.option("--apply", is_flag=True, help="Edit the files in place, all or none.")
 @click.option(
     "--branch", metavar="NAME", help="Commit the edits on a new branch. Nothing is pushed."
@@ -54,7 +55,11 @@ trust_stated_option = click.option(
 @trust_stated_option
 @options.format_option()
 def command(
-    databases: options.Databases, output_format: str, history: str | None, **fields: Any
+    databases: options.Databases,
+    output_format: str,
+    history: str | None,
+    dry_run: bool,
+    **fields: Any,
 ) -> None:
     """Merge evidence, in files or folders, into the smallest edits that it proves. Prints a diff.
 
@@ -69,6 +74,8 @@ def command(
     """
     if history is None and not fields["evidence"]:
         raise click.UsageError("Missing argument 'EVIDENCE...'. Give evidence, --history, or both.")
+    if dry_run and (fields["apply"] or fields["branch"] or fields["body"]):
+        raise click.UsageError("--dry-run writes nothing; leave out --apply, --branch and --body")
     address = None if history is None else address_of(history, databases)
     request = Request(history=address, **fields)
     stored = address.file if address else None

@@ -30,13 +30,13 @@ def _commit(text: str) -> str | None:
 @click.command("record")
 @click.argument("results", nargs=-1, required=True, type=options.PATH)
 @options.database_option
-@history_option
-@click.option("--time", type=_time, metavar="TIME", help="When results with no record were made.")
+@history_option()
+@click.option("--time", type=_time, metavar="DATE", help="When results with no record were made.")
 @click.option(
     "--commit", type=_commit, metavar="HASH", help="The commit of results with no record."
 )
 @click.option(
-    "--keep-days", type=click.IntRange(1, 100_000), metavar="N", help="Then drop older runs."
+    "--keep-days", type=click.IntRange(1, 100_000), metavar="DAYS", help="Then drop older runs."
 )
 @options.root_option
 @options.machine_options

@@ -10,7 +10,7 @@ from skipctl.features.editing.removing import plan_removal
     "issues", metavar="ISSUE...", nargs=-1, required=True, shell_complete=completion.issues
 )
 @options.database_option
-@click.option("--dry-run", is_flag=True, help="Print the diff, and delete nothing.")
+@options.dry_run_option()
 @options.format_option()
 def command(
     issues: tuple[str, ...], databases: options.Databases, dry_run: bool, output_format: str

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from skipctl.cli import options
-from skipctl.cli.history_options import address_of, optional_history
+from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, say, warn
 from skipctl.cli.prune_command import trust_stated_option
 from skipctl.database.inventory import read_inventory
@@ -17,16 +17,16 @@ from skipctl.support.writing import write_atomically
 
 @click.command("report")
 @options.database_option
-@options.output_option("The page to write.", required=True)
+@options.output_option("It gets the page.", required=True)
 @options.inventory_option
 @click.option(
     "--evidence",
     type=options.PATH,
-    metavar="PATH",
+    metavar="EVIDENCE",
     multiple=True,
     help="Evidence from verify or audit, to show verdicts and skips in code.",
 )
-@optional_history("Show trends, flaky tests and what CI's own passes prove, from the history")
+@history_option("Show trends, flaky tests and what CI's own passes prove.")
 @trust_stated_option
 @options.format_option()
 def command(

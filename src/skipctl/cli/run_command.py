@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from skipctl.cli import handler, options, running_options
-from skipctl.cli.check_command import history_option, print_check
+from skipctl.cli.check_command import background_option, print_check
 from skipctl.cli.history_options import address_of
 from skipctl.cli.output import warn
 from skipctl.cli.progress import RunProgress
@@ -17,21 +17,19 @@ from skipctl.features.triage.checking import CheckRequest, check_results
 @click.option(
     "--files-from",
     type=options.PATH,
-    metavar="LIST",
+    metavar="FILE",
     multiple=True,
     help="A file with one path on each line.",
 )
-@click.option(
-    "-o", "--output", type=options.PATH, metavar="DIR", required=True, help="For the JUnit XML."
-)
+@options.output_option("It gets the JUnit XML.", metavar="DIR", required=True)
 @options.database_option
 @running_options.timeout
 @running_options.jobs
 @running_options.devices
 @running_options.shard
 @running_options.prestart
-@click.option("--resume", is_flag=True, help="Go on with the run that is in -o DIR.")
-@history_option
+@running_options.resume
+@background_option
 @options.machine_options
 @options.format_option("markdown")
 def command(

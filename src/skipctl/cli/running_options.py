@@ -4,7 +4,7 @@ import re
 
 import click
 
-from skipctl.support.text import parse_seconds
+from skipctl.cli.options import timeout_option
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -12,12 +12,6 @@ def _shard(text: str) -> tuple[int, int]:
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise ValueError("write it like 2/8, counting from 1")
     return int(found[1]), int(found[2])
-
-
-def seconds(text: str) -> float:
-    if not parse_seconds(text):
-        raise ValueError("give a time above zero, like 90s, 45m or 2h")
-    return parse_seconds(text)
 
 
 def _devices(text: str) -> list[tuple[int, ...]]:
@@ -30,7 +24,14 @@ def _devices(text: str) -> list[tuple[int, ...]]:
     return groups
 
 
-timeout = click.option("--timeout", type=seconds, metavar="TIME", help="For one run of one test.")
+timeout = timeout_option("For one run of one test.")
+repeat = click.option(
+    "--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test."
+)
+resume = click.option("--resume", is_flag=True, help="Go on with the run that -o holds.")
+machine_name = click.option(
+    "--machine-name", metavar="NAME", help="Tell this machine from others with the same facts."
+)
 jobs = click.option(
     "-j",
     "--jobs",

@@ -6,7 +6,7 @@ from skipctl.database.schema import json_schema
 
 
 @click.command("schema")
-@click.argument("kind", type=click.Choice(["issue", "config"]), default="issue")
+@click.argument("kind", type=options.one_of(["issue", "config"]), default="issue")
 @options.database_option
 @options.format_option()
 def command(kind: str, **_unused: object) -> None:

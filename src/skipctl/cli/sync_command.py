@@ -11,13 +11,7 @@ from skipctl.trackers.tracker import DEFAULT_TIMEOUT
 
 @click.command("sync")
 @options.database_option
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 3600),
-    default=DEFAULT_TIMEOUT,
-    metavar="SECONDS",
-    help="For one request.",
-)
+@options.timeout_option("For one request.", DEFAULT_TIMEOUT)
 @options.format_option()
 def command(databases: options.Databases, timeout: float, output_format: str) -> int:
     """Record each link's tracker state in trackers.json, for lint, list, verify and report.
@@ -31,6 +25,8 @@ def command(databases: options.Databases, timeout: float, output_format: str) ->
       skipctl sync
       JIRA_URL=https://jira.example.com skipctl sync --format json
     """
+    if timeout > 3600:
+        raise click.UsageError("give a --timeout of at most 1h")
     state, failures = sync_database(databases.folder(), timeout)
     if output_format == "json":
         print_json(state.model_dump())

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from skipctl.cli import completion, handler, options, running_options
-from skipctl.cli.history_options import address_of, optional_history
+from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import VerifyProgress
 from skipctl.database.outputs import suite_files
@@ -12,36 +12,23 @@ from skipctl.features.verify.advice import Advice, advise
 from skipctl.features.verify.run import Request, Verification
 from skipctl.machine.facts import Machine
 from skipctl.results.evidence import VERDICTS, Evidence, Result
-from skipctl.rules.rules import KINDS
 from skipctl.rules.signatures import headline
 from skipctl.support.text import shorten
 
 _TESTS_SHOWN = 20
 
 
-def _flatten(_context: click.Context, _option: click.Option, lists: list[list[str]]) -> list[str]:
-    return [word for words in lists for word in words]
-
-
 @click.command("verify", cls=options.PassesArgumentsOn)
 @click.argument("issues", metavar="[ISSUE]...", nargs=-1, shell_complete=completion.issues)
 @options.database_option
-@options.output_option("Write the evidence here, as it comes in.")
-@click.option(
-    "--kind",
-    "kinds",
-    callback=_flatten,
-    type=options.words(KINDS),
-    metavar="KIND",
-    multiple=True,
-    help=f"Only these: {', '.join(KINDS)}.",
-)
+@options.output_option("It gets the evidence, as that comes in.")
+@options.kinds_option
 @click.option("--closed", is_flag=True, help="Only issues whose tickets are closed (see sync).")
-@click.option("--repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of each test.")
+@running_options.repeat
 @click.option(
     "--flaky-repeat", type=click.IntRange(1, 10_000), metavar="N", help="Runs of a flaky test."
 )
-@optional_history("Scale the repeats of tests that have flaked here")
+@history_option("Scale the repeats of tests that have flaked here.")
 @running_options.timeout
 @click.option("--isolate", is_flag=True, help="Give every run a process of its own.")
 @running_options.jobs
@@ -51,35 +38,31 @@ def _flatten(_context: click.Context, _option: click.Option, lists: list[list[st
 @click.option(
     "--budget",
     "--time-budget",
-    type=running_options.seconds,
+    type=options.seconds,
     metavar="TIME",
     help="Stop after this long, as in 45m.",
 )
-@click.option("--resume", is_flag=True, help="Keep the finished results that are in -o FILE.")
+@running_options.resume
 @click.option(
     "--if-changed",
     type=options.PATH,
     metavar="EVIDENCE",
     help="Run only if the driver, packages or rules differ from that run's.",
 )
-@click.option(
+@options.list_option(
     "--fail-on",
-    callback=_flatten,
-    type=options.words(VERDICTS),
+    each=options.one_of(VERDICTS),
     metavar="VERDICT",
-    multiple=True,
     help=f"Exit 1 on: {', '.join(VERDICTS)}.",
 )
-@click.option(
-    "--machine-name", metavar="NAME", help="Tell this machine from others with the same facts."
-)
+@running_options.machine_name
 @options.inventory_option
 @options.machine_options
 @options.format_option()
 def command(
     databases: options.Databases,
     if_changed: Path | None,
-    fail_on: list[str],
+    fail_on: tuple[str, ...],
     history: str | None,
     output_format: str,
     **fields: Any,
