@@ -1,5 +1,6 @@
 """Proxies and certificates, against servers on loopback."""
 
+import base64
 import os
 import select
 import shutil
@@ -8,10 +9,10 @@ import ssl
 import subprocess
 import sys
 
-import httpx
 import pytest
 
-from skipctl.trackers.connection import proxy_for
+from skipctl.trackers.connection import origin_of, proxy_for
+from skipctl.trackers.http import Client, TrackerError
 from tests.support.tracker import TOKEN, Handler, ok, serving
 
 TICKET = "/api/v3/repos/o/r/issues/1"
@@ -24,14 +25,26 @@ class Tunnel(Handler):
 
     def do_CONNECT(self):  # noqa: N802
         self.server.requests.append((self.path, self.headers["Authorization"]))
+        self.server.login = self.headers["Proxy-Authorization"]
         self.send_response(200 if self.server.target else 407)
         self.end_headers()
-        if not self.server.target:
-            return
+        if self.server.target:
+            self.relay()
+
+    def relay(self):
         with socket.create_connection(self.server.target.server_address) as far:
             other = {far: self.connection, self.connection: far}
             while data := (end := select.select(list(other), [], [])[0][0]).recv(65536):
                 other[end].sendall(data)
+
+
+class Socks(Tunnel):
+    def handle(self):
+        self.connection.recv(256)
+        self.connection.sendall(b"\5\0")  # no login
+        self.server.requests.append(self.connection.recv(256))
+        self.connection.sendall(b"\5\0\0\1" + bytes(6))  # connected
+        self.relay()
 
 
 @pytest.fixture(autouse=True)
@@ -68,9 +81,14 @@ def link_to(project, server):
 
 
 @pytest.fixture
-def secure(project, authority):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(authority / "company.pem", authority / "key")
+def tls(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(authority / "company.pem", authority / "key")
+    return context
+
+
+@pytest.fixture
+def secure(project, tls):
     with serving(tls) as server:
         yield link_to(project, server)
 
@@ -108,19 +126,31 @@ def test_the_first_certificate_variable_wins(project, secure, authority, tmp_pat
     assert "SSL_CERT_DIR" in problem(project, SSL_CERT_DIR=str(tmp_path), REQUESTS_CA_BUNDLE=bundle)
 
 
-def test_a_proxy_tunnels_without_seeing_the_token(project, secure, authority):
-    with serving(handler=Tunnel) as proxy:
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_tunnels_without_seeing_the_token(project, secure, authority, tls, scheme):
+    body = '{"state": "open"}'  # inside two layers of TLS, a mere close does not end an answer
+    secure.answers[TICKET] = [(200, body, {"Content-Length": len(body)})]
+    with serving(tls if scheme == "https" else None, Tunnel) as proxy:
         env = {
-            "HTTPS_PROXY": proxy.url.replace("//", f"//user:{PASSWORD}@"),
+            "HTTPS_PROXY": proxy.url.replace("//", f"//user:{PASSWORD}%40@"),
             "SSL_CERT_FILE": str(authority / "company.pem"),
         }
         proxy.target = secure
         project.skipctl("sync", env=env)
         assert proxy.requests == [(f"127.0.0.1:{secure.server_port}", None)]
+        assert base64.b64decode(proxy.login.split()[1]).decode() == f"user:{PASSWORD}@"
         proxy.target = None
         assert "proxy in https_proxy refuses" in problem(project, **env).lower()
     assert "through the proxy in https_proxy" in problem(project, **env).lower()
     assert PASSWORD not in project.read("skiplists/trackers.json")
+
+
+def test_a_socks_proxy(project, plain):
+    pytest.importorskip("socksio")
+    with serving(handler=Socks) as proxy:
+        proxy.target = plain
+        project.skipctl("sync", env={"ALL_PROXY": proxy.url.replace("http:", "socks5:")})
+    assert proxy.requests == [b"\5\1\0\1\x7f\0\0\1" + plain.server_port.to_bytes(2, "big")]
 
 
 def test_a_plain_proxy_that_wants_a_password(project, plain):
@@ -139,7 +169,7 @@ def test_an_unusable_proxy_matters_only_where_it_is_used(project, plain, monkeyp
     env = {"ALL_PROXY": address.format(f"user:{PASSWORD}@127.0.0.1")}
     done = project.skipctl("sync", env=env, status=2)
     assert "ALL_PROXY" in done.stderr.upper()
-    assert "httpx[socks]" in done.stderr
+    assert "socksio" in done.stderr
     assert PASSWORD not in done.text
     assert plain.requests == []
     project.skipctl("sync", env={**env, "NO_PROXY": "fd00::/8, [::1], <local>,127.0.0.0/8"})
@@ -162,5 +192,33 @@ def test_no_proxy(monkeypatch, host, exempting, others):
     monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:9")
     for entry in [*exempting.split(), *others.split()]:
         monkeypatch.setenv("NO_PROXY", f"localhost,{entry}")
-        is_direct = proxy_for(httpx.URL(f"https://{host}")) is None
+        is_direct = proxy_for(origin_of(f"https://{host}")) is None
         assert is_direct == (entry in exempting.split()), entry
+
+
+@pytest.mark.parametrize(
+    ("address", "header"),
+    [
+        ("https://Jira.corp.test:443/x", "jira.corp.test"),
+        ("http://[::1]:8080", "[::1]:8080"),
+        ("https://b\u00fccher.test", "xn--bcher-kva.test"),
+    ],
+)
+def test_the_host_header(address, header):
+    assert origin_of(address).host_header == header
+
+
+def test_a_host_that_cannot_be_written_is_refused(project, plain):
+    done = project.skipctl("sync", env={"GITHUB_API_URL": "http://127.0.0..1"}, status=2)
+    assert "GITHUB_API_URL must be" in done.stderr
+
+
+def test_links_and_redirects_as_servers_write_them(plain):
+    links = '<?page=1>; rel="prev", <?labels=a,b&page=3>; rel="next", <?page=9>; rel="last"'
+    plain.answers["/a%20%C3%A9?q=%2F"] = [(301, "", {"LOCATION": "deep/../b"})]
+    plain.answers["/b"] = [(200, [1], {"Link": links}), (302, "", {"Location": "http://["})]
+    client = Client(plain.url, {}, 5, "")
+    assert client.get(f"{plain.url}/a \u00e9?q=%2F") == ([1], f"{plain.url}/b?labels=a,b&page=3")
+    with pytest.raises(TrackerError, match="not valid"):
+        client.get(f"{plain.url}/b")
+    client.close()

@@ -1,23 +1,51 @@
-"""How a request reaches one address: the environment's proxy and certificates.
-
-httpx would set up every proxy in the environment, and fail on one that this address never uses.
-"""
+"""How a request reaches one address: the environment's proxy and certificates."""
 
 import contextlib
+import importlib
 import ipaddress
 import os
 import re
 import ssl
 import urllib.request
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
 
-import httpx
+import certifi
+import httpcore
 
 from skipctl.support.errors import SkipctlError
 
+_IDLE_SECONDS = 5  # the server may have closed a connection that waited out a rate limit
 _REPLACING = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 _ADDING = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-_PORTS = {"http": 80, "https": 443}
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    @property
+    def name(self) -> str:
+        """The host as an address writes it."""
+        return f"[{self.host}]" if ":" in self.host else self.host
+
+    @property
+    def host_header(self) -> str:
+        return self.name if self.port == _PORTS[self.scheme] else f"{self.name}:{self.port}"
+
+    def url(self, target: str = "/") -> httpcore.URL:
+        return httpcore.URL(scheme=self.scheme, host=self.host, port=self.port, target=target)
+
+
+def origin_of(address: str) -> Origin | None:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(address)
+        if parts.scheme in _PORTS and parts.hostname:
+            host = parts.hostname.encode("idna").decode()
+            return Origin(parts.scheme, host, parts.port or _PORTS[parts.scheme])
+    return None
 
 
 class Proxy(NamedTuple):
@@ -26,7 +54,7 @@ class Proxy(NamedTuple):
     source: str
 
 
-def proxy_for(url: httpx.URL) -> Proxy | None:
+def proxy_for(url: Origin) -> Proxy | None:
     settings = urllib.request.getproxies()
     if any(_exempts(entry, url) for entry in re.findall(r"[^,\s]+", settings.get("no", ""))):
         return None
@@ -38,7 +66,7 @@ def proxy_for(url: httpx.URL) -> Proxy | None:
     return None
 
 
-def _exempts(entry: str, url: httpx.URL) -> bool:
+def _exempts(entry: str, url: Origin) -> bool:
     """Whether an entry of NO_PROXY covers the address: a domain, an IP address or a range."""
     scheme, _, entry = entry.lower().rpartition("://")
     if scheme not in ("", "all", url.scheme):
@@ -47,9 +75,8 @@ def _exempts(entry: str, url: httpx.URL) -> bool:
         return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry, strict=False)
     if entry == "*":
         return True
-    host = f"[{url.host}]" if ":" in url.host else url.host
     domain = entry.lstrip("*.").rstrip("/")
-    names = (host, f"{host}:{url.port or _PORTS[url.scheme]}")
+    names = (url.name, f"{url.name}:{url.port}")
     return any(f".{name}".endswith(f".{domain}") for name in names)
 
 
@@ -62,7 +89,7 @@ def _trusted_certificates() -> ssl.SSLContext:
     if variable in _REPLACING:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     else:
-        context = httpx.create_ssl_context(trust_env=False)
+        context = ssl.create_default_context(cafile=certifi.where())
         context.load_default_certs()
     if variable is None:
         return context
@@ -80,26 +107,35 @@ def _trusted_certificates() -> ssl.SSLContext:
     return context
 
 
-def open_transport(proxy: Proxy | None) -> httpx.HTTPTransport:
+def open_pool(proxy: Proxy | None) -> httpcore.ConnectionPool:
     context = _trusted_certificates()
     if proxy is None:
-        return httpx.HTTPTransport(verify=context)
-    try:
-        url = httpx.URL(proxy.address)
-        if not url.host or not 0 <= (url.port or 0) < 2**16:
-            raise ValueError
-        route = httpx.Proxy(url, ssl_context=context if url.scheme == "https" else None)
-        return httpx.HTTPTransport(verify=context, proxy=route)
-    except ImportError:
-        raise SkipctlError(
-            f"the proxy in {proxy.source} is a SOCKS proxy; run `pip install 'httpx[socks]'`, or "
-            "add the tracker's host to NO_PROXY"
-        ) from None
-    except (ValueError, httpx.InvalidURL):
+        return httpcore.ConnectionPool(ssl_context=context, keepalive_expiry=_IDLE_SECONDS)
+    origin = origin_of(proxy.address)
+    if origin is None:
         raise SkipctlError(
             f"cannot read the proxy in {proxy.source}; write it like http://HOST:PORT, or like "
-            "socks5://HOST:PORT with httpx[socks] installed"
+            "socks5://HOST:PORT with socksio installed"
+        )
+    parts = urlsplit(proxy.address)
+    login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
+    settings: dict[str, Any] = {
+        "proxy_url": origin.url(),
+        "proxy_auth": login if any(login) else None,
+        "ssl_context": context,
+        "keepalive_expiry": _IDLE_SECONDS,
+    }
+    if not origin.scheme.startswith("socks"):
+        own_context = context if origin.scheme == "https" else None
+        return httpcore.HTTPProxy(proxy_ssl_context=own_context, **settings)
+    try:
+        importlib.import_module("socksio")
+    except ImportError:
+        raise SkipctlError(
+            f"the proxy in {proxy.source} is a SOCKS proxy; run `pip install socksio`, or add the "
+            "tracker's host to NO_PROXY"
         ) from None
+    return httpcore.SOCKSProxy(**settings)
 
 
 def refused_certificate(error: BaseException) -> str | None:

@@ -1,4 +1,7 @@
-"""HTTP to one configured address. Nothing is ever sent to another."""
+"""HTTP to one configured address. Nothing is ever sent to another.
+
+This uses httpcore and not httpx, which installs anyio, whose plugin every pytest process loads.
+"""
 
 import datetime
 import email.utils
@@ -7,16 +10,20 @@ import re
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from urllib.parse import quote, urljoin, urlsplit
 
-import httpx
+import httpcore
 
 from skipctl import __version__
 from skipctl.model.links import site_of
 from skipctl.support import limits
 from skipctl.support.errors import SkipctlError
-from skipctl.trackers.connection import open_transport, proxy_for, refused_certificate
+from skipctl.trackers.connection import open_pool, origin_of, proxy_for, refused_certificate
 
 _REDIRECTS = 5
+_MOVED = (301, 302, 303, 307, 308)
+_NEXT_PAGE = re.compile(r"""<([^<>]*)>[^<]*;\s*rel=["']?next\b""")
+_LEFT_UNQUOTED = "%/?&=:@!$'()*+,;[]"
 _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 60
 _SERVER_ERROR_WAIT_SECONDS = 0.5
@@ -39,12 +46,22 @@ class Answer(NamedTuple):
     next_page: str | None
 
 
-def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
+class _Response(NamedTuple):
+    address: str
+    status: int
+    headers: dict[str, str]
+    """By their names in lower case. Commas join those of one name."""
+    body: bytes
+
+    def resolve(self, link: str) -> str:
+        try:
+            return urljoin(self.address, link)
+        except ValueError:
+            raise TrackerError("the tracker points to an address that is not valid") from None
 
 
 def checked_address(variable: str, address: str) -> str:
-    if site_of(address) is None or "@" in address:
+    if site_of(address) is None or origin_of(address) is None or "@" in address:
         raise SkipctlError(f"{variable} must be an http(s) address with no user name in it")
     return address.rstrip("/")
 
@@ -64,21 +81,25 @@ class Client:
     ) -> None:
         self.base = base
         self._login_advice = login_advice
-        self._proxy = proxy_for(httpx.URL(base))
-        self._origin = _origin(httpx.URL(base))
+        origin = origin_of(base)
+        assert origin, "the base has been through checked_address"
+        self._origin = origin
+        self._proxy = proxy_for(origin)
         self._timeout = timeout
         self._headers = {
             "User-Agent": f"skipctl/{__version__}",
+            "Host": origin.host_header,
             "Accept": "application/json",
+            "Accept-Encoding": "identity",
             **headers,
         }
-        self._session: httpx.Client | None = None
+        self._pool: httpcore.ConnectionPool | None = None
         self._given_up: str | None = None
         self._failures = 0
 
     def close(self) -> None:
-        if self._session:
-            self._session.close()
+        if self._pool:
+            self._pool.close()
 
     def _give_up(self, reason: str) -> TrackerError:
         self._given_up = reason
@@ -95,50 +116,62 @@ class Client:
             raise TrackerError(self._given_up)
         attempt = 0
         for _ in range(_REDIRECTS + _ATTEMPTS):
-            response, body = self._send(address)
+            response = self._send(address)
             self._check_login(response)
-            if response.has_redirect_location:
-                address = str(response.url.join(response.headers["location"]))
+            if response.status in _MOVED and "location" in response.headers:
+                address = response.resolve(response.headers["location"])
                 continue
-            wait = _wait_asked_for(response, body)
+            wait = _wait_asked_for(response)
             if wait is None:
-                return self._read(response, body)
+                return self._read(response)
             attempt += 1
-            if response.status_code >= 500 and attempt >= _ATTEMPTS:
-                raise self._failed(f"the tracker answers HTTP {response.status_code}")
+            if response.status >= 500 and attempt >= _ATTEMPTS:
+                raise self._failed(f"the tracker answers HTTP {response.status}")
             if attempt >= _ATTEMPTS or wait > _LONGEST_WAIT_SECONDS:
                 raise self._give_up(f"rate limited for {wait:.0f} s; try later, or set a token")
             time.sleep(wait)
         raise TrackerError("too many redirects")
 
-    def _send(self, address: str) -> tuple[httpx.Response, bytes]:
-        deadline = time.monotonic() + self._timeout
+    def _send(self, address: str) -> _Response:
+        if origin_of(address) != self._origin:
+            raise TrackerError(
+                "the tracker points to another host (a login page?), which is not followed"
+            )
         route = f" through the proxy in {self._proxy.source}" if self._proxy else ""
         try:
-            if _origin(httpx.URL(address)) != self._origin:
-                raise TrackerError(
-                    "the tracker points to another host (a login page?), which is not followed"
-                )
-            self._session = self._session or httpx.Client(
-                headers=self._headers, timeout=self._timeout, transport=open_transport(self._proxy)
-            )
-            with self._session.stream("GET", address) as response:
-                body = bytearray()
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > _RESPONSE_BYTES or time.monotonic() > deadline:
-                        raise self._failed("the answer does not end")
-                return response, bytes(body)
-        except httpx.TimeoutException:
+            return self._exchange(address)
+        except httpcore.TimeoutException:
             raise self._failed(f"no answer in {self._timeout:g} s{route}") from None
-        except httpx.ProxyError:
+        except httpcore.ProxyError:
             raise self._proxy_refuses() from None
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        except (httpcore.NetworkError, httpcore.ProtocolError, UnicodeError) as error:
             if reason := refused_certificate(error):
                 raise self._give_up(reason) from None
             raise self._failed(
                 f"cannot reach the tracker{route} ({type(error).__name__})"
             ) from None
+
+    def _exchange(self, address: str) -> _Response:
+        self._pool = self._pool or open_pool(self._proxy)
+        deadline = time.monotonic() + self._timeout
+        parts = urlsplit(address)
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        with self._pool.stream(
+            "GET",
+            self._origin.url(quote(target, safe=_LEFT_UNQUOTED)),
+            headers=list(self._headers.items()),
+            extensions={"timeout": dict.fromkeys(("connect", "read", "write"), self._timeout)},
+        ) as response:
+            body = bytearray()
+            for chunk in response.iter_stream():
+                body += chunk
+                if len(body) > _RESPONSE_BYTES or time.monotonic() > deadline:
+                    raise self._failed("the answer does not end")
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in response.headers:
+            name, value = raw_name.decode().lower(), raw_value.decode(errors="replace")
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        return _Response(address, response.status, headers, bytes(body))
 
     def _proxy_refuses(self) -> TrackerError:
         source = self._proxy.source if self._proxy else "the network"
@@ -147,39 +180,39 @@ class Client:
             "add the tracker's host to NO_PROXY"
         )
 
-    def _check_login(self, response: httpx.Response) -> None:
+    def _check_login(self, response: _Response) -> None:
         """More tries with bad credentials can lock the account."""
-        status, headers = response.status_code, response.headers
+        status, headers = response.status, response.headers
         if status == 407:
             raise self._proxy_refuses()
         # Jira serves a bad token as it would an anonymous user, and says so only in this header.
-        reasons = headers.get_list("x-seraph-loginreason", split_commas=True)
+        reasons = map(str.strip, headers.get("x-seraph-loginreason", "").split(","))
         is_ignored = "Authorization" in self._headers and not _FAILED_LOGINS.isdisjoint(reasons)
         if status == 401 or is_ignored or "x-authentication-denied-reason" in headers:
             raise self._give_up(
                 f"the tracker refuses the credentials (HTTP {status}); {self._login_advice}"
             )
 
-    def _read(self, response: httpx.Response, body: bytes) -> Answer:
+    def _read(self, response: _Response) -> Answer:
         self._failures = 0
-        status = response.status_code
+        status = response.status
         if status in _CAUSES:
             raise UnavailableError(f"{_CAUSES[status]} (HTTP {status})")
         if status != 200:
             raise TrackerError(f"an unexpected answer (HTTP {status})")
         try:
-            data = json.loads(body)
+            data = json.loads(response.body)
         except (ValueError, RecursionError):
             raise self._failed(
                 "login required: a page came in place of JSON; check the token"
             ) from None
-        following = response.links.get("next", {}).get("url")
-        return Answer(data, following and str(response.url.join(following)))
+        following = _NEXT_PAGE.search(response.headers.get("link", ""))
+        return Answer(data, response.resolve(following[1]) if following else None)
 
 
-def _wait_asked_for(response: httpx.Response, body: bytes) -> float | None:
+def _wait_asked_for(response: _Response) -> float | None:
     """Return how long to wait before trying again, or None if the answer is final."""
-    headers, status = response.headers, response.status_code
+    _, status, headers, body = response
     is_spent = headers.get("x-ratelimit-remaining") == "0"
     is_limited = status == 429 or (
         status == 403 and (is_spent or "retry-after" in headers or b"rate limit" in body.lower())
