@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.history_options import history_option
 from skipctl.cli.output import inform, print_json, say
 from skipctl.features.triage.add_request import Request
@@ -97,6 +97,12 @@ def command(
             inform(line)
     for doubt in addition.doubts:
         inform(doubt)
+    if any(issue.is_new or issue.is_changed for issue in addition.issues):
+        next_step.show(next_step.without_dry_run() if request.dry_run else next_step.lint())
+    elif addition.victims:
+        next_step.show(next_step.run("run the victims afresh"))
+    else:
+        next_step.show(next_step.skipctl("see the known issues", "list"))
 
 
 def _print_issue(issue: FiledIssue, request: Request) -> None:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import handler, options, running_options
+from skipctl.cli import handler, next_step, options, running_options
 from skipctl.cli.audit_output import (
     NOT_LOOKED_FOR,
     adoption_json,
@@ -91,6 +91,8 @@ def command(
             print_json({**adoption_json(adoption), **extra})
         else:
             print_adoption(adoption, dry_run=dry_run)
+        step = next_step.without_dry_run() if dry_run else next_step.lint()
+        next_step.show(step if adoption.changes else _step_for_the_database(databases))
         return 0
     if not verify:
         skips = described(database, findings)
@@ -98,6 +100,8 @@ def command(
             print_json({"skips": list(map(skip_json, skips)), **extra})
         else:
             print_list(skips, has_run=search.run)
+        proving = next_step.again("find the stale ones", "--verify", *_evidence_option())
+        next_step.show(proving if skips else _step_for_the_database(databases))
         return 0
     trial = Trial(findings, unsafe=unsafe)
     with trial.tests() as tests, VerifyProgress() as progress:
@@ -108,8 +112,29 @@ def command(
     if output_format == "json":
         print_json({**evidence.to_json(), **extra})
     else:
-        print_verdicts(evidence.skips, output)
+        print_verdicts(evidence.skips)
     if evidence.stopped:
         inform(f"Stopped early: {evidence.stopped}")
+        next_step.show(next_step.again("start again"))
         return handler.INTERRUPTED if verification.stop.is_interrupted else handler.FINDINGS
+    has_stale = any(skip.stale for skip in evidence.skips)
+    next_step.show(
+        _step_for_stale_skips(output) if has_stale else _step_for_the_database(databases)
+    )
     return 0
+
+
+def _step_for_stale_skips(output: Path | None) -> next_step.Step | None:
+    if output:
+        return next_step.skipctl("see the edits", "prune", output)
+    return next_step.again("keep the evidence", *_evidence_option())
+
+
+def _evidence_option() -> list[str]:
+    return ["-o", next_step.unused("audit", ".json")]
+
+
+def _step_for_the_database(databases: options.Databases) -> next_step.Step | None:
+    if databases.exist() and databases.folder().exists():
+        return next_step.skipctl("see what the database hides", "list")
+    return next_step.skipctl("start a database", "init")

@@ -1,7 +1,6 @@
 """What `audit` prints."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from skipctl.cli.output import inform, print_diff, say, say_some
@@ -29,11 +28,9 @@ def print_list(skips: Sequence[SkipResult], *, has_run: bool) -> None:
     say(f"{count(len(skips), 'skip or xfail', 'skips and xfails')} on {count(len(tests), 'test')}")
     if not has_run:
         say(f"Not looked for: {NOT_LOOKED_FOR}")
-    if skips:
-        say("To find the stale ones: skipctl audit --verify")
 
 
-def print_verdicts(skips: Sequence[SkipResult], output: Path | None) -> None:
+def print_verdicts(skips: Sequence[SkipResult]) -> None:
     passing = [skip for skip in skips if skip.verdict == "fixed" and not skip.stale]
     sections = {
         "Stale": [skip for skip in skips if skip.stale],
@@ -50,8 +47,6 @@ def print_verdicts(skips: Sequence[SkipResult], output: Path | None) -> None:
             details = [s.purpose if s.verdict == "fixed" else s.note or s.verdict for s in own]
             say_some(list(map(_line, own, map(str, details))), _SKIPS_SHOWN)
     say(f"{len(sections['Stale']):,} of {count(len(skips), 'skip')} stale on this machine")
-    if sections["Stale"]:
-        say(f"For the edits: skipctl prune {output or 'EVIDENCE (write it with -o)'}")
 
 
 def skip_json(skip: SkipResult) -> dict[str, Any]:

@@ -1,8 +1,10 @@
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, print_table, say, warn
@@ -57,7 +59,30 @@ def command(
     address = None if history is None else address_of(history, databases)
     check = check_results(catalog, CheckRequest(results, choice, root, inventory, earlier, address))
     warn(check.warnings)
-    return print_check(check, output_format)
+    status = print_check(check, output_format)
+    next_step.show(step_after(check, results, next_step.machine()))
+    return status
+
+
+def step_after(
+    check: Check, results: Sequence[Path], machine: Sequence[str] = ()
+) -> next_step.Step | None:
+    """`machine` has the flags that describe results with no record of their own."""
+    found = check.overall
+    history = next_step.history() if check.background and not check.background.warnings else []
+    if causes := {found.tests[test].cause for test in (*found.ids("new"), *found.ids("changed"))}:
+        words = shlex.split(check.add_command)[1:]
+        if len(causes) == 1:
+            return next_step.skipctl("file this as a known issue", *words, *history)
+        purpose = "file each cause as a known issue (--cause N files one)"
+        return next_step.skipctl(purpose, *words, "--split", *history)
+    if check.has_failed or Path("-") in results:
+        return next_step.run("run the whole suite afresh")
+    if passing := found.ids("now_passing"):
+        issues = sorted({issue for test in passing for issue in found.tests[test].issues})
+        return next_step.verify("prove what now passes", issues)
+    words = [*map(str, results), *next_step.given("root"), *machine, *next_step.given("history")]
+    return next_step.skipctl("keep this run in the history", "record", *words)
 
 
 def print_check(check: Check, output_format: str) -> int:

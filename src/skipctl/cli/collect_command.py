@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.outputs import suite_files
@@ -36,4 +36,10 @@ def command(
         )
     else:
         say(f"Wrote {count(found.tests, 'test')} of {count(found.files, 'file')} to {output}")
+    if database.folder.exists():
+        next_step.show(
+            next_step.skipctl("check the rules against it", "lint", "--inventory", output)
+        )
+    else:
+        next_step.show(next_step.skipctl("start a database", "init"))
     return 0 if found.is_explained else FINDINGS

@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.output import print_json, print_table, say, warn
 from skipctl.database.compiled import Catalog
 from skipctl.machine.detect import Detection, detect
@@ -41,6 +41,10 @@ def command(
     if detection.gpus:
         say()
         _print_gpus(detection)
+    if databases.exist():
+        next_step.show(next_step.list_here())
+    else:
+        next_step.show(next_step.skipctl("start a database", "init", *next_step.machine()))
 
 
 def _detect(catalog: Catalog, choice: options.MachineChoice) -> tuple[Machine, Detection]:

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from skipctl.cli import completion, options
+from skipctl.cli import completion, next_step, options
 from skipctl.cli.edit_output import finish
 from skipctl.features.editing.editing import plan_edit
-from skipctl.features.editing.request import CLEARABLE, Request
+from skipctl.features.editing.request import CLEARABLE, Plan, Request
 
 
 @click.command("edit")
@@ -52,4 +52,14 @@ def command(databases: options.Databases, dry_run: bool, output_format: str, **f
     if replace(request, rule=None, inventory=None) == Request(request.issue):
         raise click.UsageError("say what to change, as with --add-test, --remove-test or --title")
     plan = plan_edit(databases.load(to_write=not dry_run), request)
-    finish(plan, "Edited", output_format, dry_run=dry_run)
+    finish(plan, "Edited", _step_after(plan, request), output_format, dry_run=dry_run)
+
+
+def _step_after(plan: Plan, request: Request) -> next_step.Step | None:
+    if request.add_test:
+        return next_step.verify("see that its tests fail as it says", plan.issues)
+    if not request.remove_test:
+        return next_step.lint()
+    if any(issue.rules for issue in plan.changes.result().issues if issue.id in plan.issues):
+        return next_step.run("run the tests that it no longer hides")
+    return next_step.skipctl("delete it, as it has no tests left", "remove", *plan.issues)

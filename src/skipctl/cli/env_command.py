@@ -1,21 +1,15 @@
-import re
 import shlex
 
 import click
 
 from skipctl.cli import options
+from skipctl.cli.next_step import quote_for_powershell
 from skipctl.cli.output import print_json, warn
 from skipctl.features.explaining import workaround_variables
 
-
-def _for_powershell(name: str, value: str) -> str:
-    # PowerShell also takes typographic quotes as quotes.
-    return f"$env:{name} = '" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", value) + "'"
-
-
 _SHELLS = {
     "sh": lambda name, value: f"export {name}={shlex.quote(value)}",
-    "powershell": _for_powershell,
+    "powershell": lambda name, value: f"$env:{name} = {quote_for_powershell(value)}",
 }
 
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.output import print_json, say, warn
 from skipctl.database.inventory import read_inventory
 from skipctl.features.explaining import Explanation, explain
+from skipctl.model.nodeid import split_path
 from skipctl.support.errors import display_path
 from skipctl.support.text import count
 
@@ -39,6 +40,11 @@ def command(
     listed = read_inventory(inventory, catalog.base) if inventory else {}
     tests = list(explain(catalog, machine, ids, listed))
     warn([*machine.warnings, *dict.fromkeys(text for test in tests for text in test.warnings)])
+    warn(
+        f"{test.id} names no file, so no rule for a file selects it; give the test's full id"
+        for test in tests
+        if not test.decision and test.reasons and not split_path(test.id)[0]
+    )
     if output_format == "json":
         print_json({"machine": machine.to_json(), "tests": [test.to_json() for test in tests]})
         return
@@ -49,6 +55,11 @@ def command(
     if not ids:
         actions = Counter(test.decision.action if test.decision else "untouched" for test in tests)
         say(f"{count(len(tests), 'test')}: " + ", ".join(f"{n:,} {a}" for a, n in actions.items()))
+    issues = sorted({issue for t in tests if t.decision for issue in t.decision.issue_ids})
+    if issues and not choice.is_given:
+        next_step.show(next_step.verify("see whether the rules are still needed", issues))
+    else:
+        next_step.show(next_step.list_here())
 
 
 def _print(test: Explanation) -> None:

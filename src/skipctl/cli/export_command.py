@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.output import inform, print_json, warn
 from skipctl.database.inventory import read_inventory
 from skipctl.features.exporting import export
@@ -61,3 +61,8 @@ def command(
     warn(result.notes)
     exported = count(result.exported, "entry", "entries")
     inform(f"Exported {exported} for {machine.describe()}; {len(result.left_out)} left out")
+    if result.left_out and not inventory:
+        tests = next_step.unused("tests", ".txt.gz")
+        next_step.show(next_step.skipctl("get an inventory", "collect", "-o", tests))
+    else:
+        next_step.show(next_step.list_here())

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import completion, options
+from skipctl.cli import completion, next_step, options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, print_table, say, warn
 from skipctl.features.timeline.overview import Overview, overview
@@ -96,6 +96,12 @@ def command(
         say(f"... and {more:,} more, which fail no more often (--format json has all)")
     if shown:
         say(_LEGEND)
+    failing = [t for t in shown if any(own.state == "failing" for own in found.tests[t])]
+    if failing:
+        next_step.show(next_step.skipctl("see its rules here", "explain", failing[0]))
+    else:
+        words = next_step.history()
+        next_step.show(next_step.skipctl("see what the runs prove fixed", "prune", *words))
 
 
 def _print_overview(found: Overview, last: int, output_format: str) -> None:
@@ -109,7 +115,8 @@ def _print_overview(found: Overview, last: int, output_format: str) -> None:
         print_json({"targets": targets, "flakiest": flakiest, "issues": strips})
         return
     if not found.days:
-        say("The history has no run of the suite; store one with `skipctl record`.")
+        say("The history has no run of the suite.")
+        next_step.show(next_step.run("get one to record"))
         return
     print_table(
         ("target", "day", "passed", "failed", "xfailed", "skipped", "hidden"),
@@ -124,6 +131,8 @@ def _print_overview(found: Overview, last: int, output_format: str) -> None:
         for test, summary in found.flakiest:
             _print(test, [summary])
         say(_LEGEND)
+    page = next_step.unused("known-issues", ".html")
+    next_step.show(next_step.skipctl("draw this", "report", "-o", page, *next_step.history()))
 
 
 def _as_json(summary: Summary) -> dict[str, Any]:

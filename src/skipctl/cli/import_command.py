@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_diff, print_json, say
 from skipctl.features.importing.merging import Merge
@@ -92,6 +92,7 @@ def command(
     else:
         for line in _summary(result, "written"):
             say(line)
+    next_step.show(next_step.without_dry_run() if request.dry_run else next_step.lint())
     return FINDINGS if result.has_failed(strict=strict) else 0
 
 

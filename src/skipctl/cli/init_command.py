@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import emit, layout
 from skipctl.machine.platforms import PlatformTable
@@ -51,11 +51,11 @@ def command(
     if output_format == "json":
         print_json({"config": display_path(path), "created": is_new})
     elif is_new:
-        say(f"Wrote {display_path(path)}. Next:")
-        say(f"  skipctl add --title TITLE --test ID --db {display_path(folder)}")
-        say(f"  pytest --skipctl-db {display_path(folder)}")
+        say(f"Wrote {display_path(path)}")
+        next_step.show(next_step.run("see what fails"))
     else:
         inform(f"{display_path(folder)} already has a configuration, which is left as it is.")
+        next_step.show(next_step.skipctl("see its known issues", "list"))
 
 
 def _configuration(folder: Path, choice: options.MachineChoice) -> str:

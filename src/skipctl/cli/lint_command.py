@@ -3,14 +3,14 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_json, say
 from skipctl.database import layout
 from skipctl.database.loading import inspect_database
 from skipctl.database.outputs import check_not_an_input
 from skipctl.features.lint import formats
-from skipctl.features.lint.findings import ERROR
+from skipctl.features.lint.findings import ERROR, KINDS
 from skipctl.features.lint.review import LintRequest, Review, lint
 from skipctl.support.text import count
 
@@ -55,7 +55,19 @@ def command(
     if review.repaired_files:
         inform(f"Repaired {count(review.repaired_files, 'file')}.")
     _print(review, output_format, layout.repository_root(database.folder), summary)
+    next_step.show(_step_after(review, has_fixed=fix))
     return FINDINGS if any(strict or f.severity == ERROR for f in review.new_findings) else 0
+
+
+def _step_after(review: Review, *, has_fixed: bool) -> next_step.Step | None:
+    codes = {finding.code for finding in review.new_findings}
+    if not has_fixed and any(KINDS[code].is_fixable for code in codes):
+        return next_step.again("make the repairs that change no decision", "--fix")
+    if codes == {"closed-ticket"}:
+        return next_step.verify("see whether the closed ones are fixed", (), "--closed")
+    if codes:
+        return next_step.again("check your corrections")
+    return next_step.run("run the suite with these rules")
 
 
 def _print(review: Review, output_format: str, root: Path, summary: Path | None) -> None:

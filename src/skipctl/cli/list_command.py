@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.output import print_json, print_table, say
 from skipctl.database.counts import Counts, all_targets
 from skipctl.database.dates import read_dates
@@ -79,7 +79,9 @@ def command(
         )
         return
     if not entries:
-        say("No known issue matches.")
+        say("No known issue matches." if catalog.issues else "There is no known issue.")
+        everything = next_step.skipctl("see them all", "list")
+        next_step.show(everything if catalog.issues else next_step.run("see what fails"))
         return
     headings = ["id", "kind", "actions", "title", "state", "link"]
     if dates:
@@ -90,6 +92,8 @@ def command(
     if counts:
         for name, total in totals.items():
             say(f"{name}: {count(total['hidden'], counts.unit)} hidden by the whole database")
+    names = [entry["id"] for entry in entries] if len(entries) < len(catalog.issues) else []
+    next_step.show(next_step.verify("see which hidden tests pass here now", names))
 
 
 def _row(entry: dict[str, Any]) -> tuple[str, ...]:

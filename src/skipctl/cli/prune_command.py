@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import inform, print_diff, print_json
 from skipctl.database.outputs import evidence_files
@@ -107,13 +107,29 @@ def command(
     _summarize(proposal)
     if not changes:
         inform("The evidence proves no edit.")
+        step = _step_for_more_proof(proposal)
     elif request.branch:
         path = display_path(str(body_file))
         inform(f"Committed on the branch {request.branch}. The pull request's text: {path}")
+        step = next_step.Step("review it before you push", ["git", "show", request.branch])
     elif request.apply:
         inform(f"{title}: done.")
+        step = next_step.run("see that the suite stays green")
     else:
-        inform(f"{title}: --apply or --branch NAME makes these edits.")
+        inform(f"{title}: not written yet.")
+        step = next_step.again("make these edits", "--apply", without="--dry-run")
+    next_step.show(step)
+
+
+def _step_for_more_proof(proposal: Proposal) -> next_step.Step | None:
+    if not proposal.changes.database.folder.exists():
+        return next_step.skipctl("name your targets", "init")
+    if any("file" not in entry for entry in proposal.lacking):
+        return next_step.verify("get evidence, on each target that lacks it")
+    if proposal.lacking:
+        words = ["--verify", "-o", next_step.unused("audit", ".json")]
+        return next_step.skipctl("get evidence, on each target that lacks it", "audit", *words)
+    return next_step.skipctl("see what stays hidden", "list")
 
 
 def _summarize(proposal: Proposal) -> None:

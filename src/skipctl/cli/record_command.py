@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, say, warn
 from skipctl.features.recording.reading import Given
@@ -74,3 +74,6 @@ def command(
         say(f"It already had {count(done.known_runs, 'run')} of these")
     if done.dropped_runs:
         say(f"Dropped {count(done.dropped_runs, 'run')} older than {keep_days} days")
+    next_step.show(
+        next_step.skipctl("see what the runs prove fixed", "prune", *next_step.history())
+    )

@@ -1,6 +1,6 @@
 import click
 
-from skipctl.cli import completion, options
+from skipctl.cli import completion, next_step, options
 from skipctl.cli.edit_output import finish
 from skipctl.features.editing.removing import plan_removal
 
@@ -23,4 +23,5 @@ def command(
       skipctl remove sort-order add-kernel
     """
     plan = plan_removal(databases.load(to_write=not dry_run), issues)
-    finish(plan, "Removed", output_format, dry_run=dry_run)
+    step = next_step.run("see that the suite is green without it")
+    finish(plan, "Removed", step, output_format, dry_run=dry_run)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import print_json, say, warn
 from skipctl.cli.prune_command import trust_stated_option
@@ -59,3 +59,9 @@ def command(
         print_json({"output": os.fspath(output), "issues": len(catalog.issues)})
     else:
         say(f"Wrote {output}; open it in a browser, or publish it from CI")
+    if proof:
+        trust = ["--trust-stated"] if trust_stated else []
+        words = [*evidence, *trust, *(next_step.history() if address else ())]
+        next_step.show(next_step.skipctl("see the edits that are proven", "prune", *words))
+    else:
+        next_step.show(next_step.verify("get verdicts for --evidence"))

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from skipctl.cli import handler, options, running_options
-from skipctl.cli.check_command import background_option, print_check
+from skipctl.cli import handler, next_step, options, running_options
+from skipctl.cli.check_command import background_option, print_check, step_after
 from skipctl.cli.history_options import address_of
 from skipctl.cli.output import warn
 from skipctl.cli.progress import RunProgress
@@ -56,5 +56,10 @@ def command(
     address = None if history is None else address_of(history, databases)
     target = request.choice.target
     checked = CheckRequest([request.output], run.machine, history=address, target=target)
-    status = print_check(check_results(database.catalog, checked), output_format)
+    check = check_results(database.catalog, checked)
+    status = print_check(check, output_format)
+    if run.stop.reason:
+        next_step.show(next_step.again("finish the run", "--resume", without="--resume"))
+    else:
+        next_step.show(step_after(check, [request.output]))
     return handler.INTERRUPTED if run.stop.is_interrupted else status

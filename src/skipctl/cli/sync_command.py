@@ -1,6 +1,6 @@
 import click
 
-from skipctl.cli import options
+from skipctl.cli import next_step, options
 from skipctl.cli.handler import FINDINGS
 from skipctl.cli.output import inform, print_json, print_table, say
 from skipctl.features.syncing import sync_database
@@ -37,6 +37,12 @@ def command(databases: options.Databases, timeout: float, output_format: str) ->
         say(f"{count(len(records), 'ticket')}, {sum(r.stale for r in records)} of them not reached")
     for failure in failures:
         inform(failure)
+    if failures:
+        next_step.show(next_step.again("try again"))
+    elif any(record.state == "closed" for record in state.tickets.values()):
+        next_step.show(next_step.verify("see whether the closed ones are fixed", (), "--closed"))
+    else:
+        next_step.show(next_step.lint())
     return FINDINGS if failures else 0
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from skipctl.cli import completion, handler, options, running_options
+from skipctl.cli import completion, handler, next_step, options, running_options
 from skipctl.cli.history_options import address_of, history_option
 from skipctl.cli.output import inform, print_json, print_table, say, say_some, warn
 from skipctl.cli.progress import VerifyProgress
@@ -94,20 +94,24 @@ def command(
     if if_changed and not changes:
         inform(f"Nothing to do: the driver, packages and rules are those of {if_changed}")
         evidence = verification.header
+        step = next_step.skipctl("see the edits that it proves", "prune", if_changed)
     else:
         if changes:
             inform(f"Differs from {if_changed}: {', '.join(changes)}")
         with VerifyProgress() as progress:
             evidence = verification.run(progress)
+        step = None
         if output_format == "text":
             advice = advise(database.issues, evidence, verification.matcher)
-            _print_advice(advice, verification.matcher.machine, evidence, request.output)
+            _print_advice(advice, verification.matcher.machine, evidence)
+            step = _step_after(advice, evidence, request.output)
     if output_format == "json":
         print_json(evidence.to_json())
     if evidence.stopped:
         inform(f"Stopped early: {evidence.stopped}")
-        if verification.stop.is_interrupted:
-            return handler.INTERRUPTED
+    next_step.show(step)
+    if evidence.stopped and verification.stop.is_interrupted:
+        return handler.INTERRUPTED
     if verification.is_gpu_broken or any(result.verdict in fail_on for result in evidence.results):
         return handler.FINDINGS
     return 0
@@ -122,9 +126,7 @@ def _detail(result: Result) -> str:
     return f"{result.verdict}: {result.test}" + (f" ({shorten(detail, width)})" if detail else "")
 
 
-def _print_advice(
-    advice: list[Advice], machine: Machine, evidence: Evidence, output: Path | None
-) -> None:
+def _print_advice(advice: list[Advice], machine: Machine, evidence: Evidence) -> None:
     if not advice:
         say("No result." if evidence.stopped else "No chosen rule hides a test on this machine.")
         return
@@ -143,8 +145,23 @@ def _print_advice(
             say_some(commands, _TESTS_SHOWN)
     if any(entry.removable for entry in advice):
         say()
-        evidence_name = output or "EVIDENCE (write it with -o)"
-        say(
-            f"This is proof for {machine.describe()} only. For the edits: skipctl prune "
-            f"{evidence_name}"
-        )
+        say(f"This is proof for {machine.describe()} only.")
+
+
+def _step_after(
+    advice: list[Advice], evidence: Evidence, output: Path | None
+) -> next_step.Step | None:
+    is_fixed = any(entry.removable for entry in advice)
+    is_gone = any(entry.counts["gone"] for entry in advice)
+    if not output and (is_fixed or is_gone or evidence.stopped):
+        return next_step.again("keep the evidence", "-o", next_step.unused("evidence", ".json"))
+    if evidence.stopped:
+        return next_step.again("finish the run", "--resume", without="--resume")
+    if is_fixed:
+        return next_step.skipctl("see the edits", "prune", output)
+    if is_gone:
+        return next_step.skipctl("see the edits", "prune", output, "--remove-gone")
+    if output and advice:
+        words = next_step.given("history")
+        return next_step.skipctl("keep these results in the history", "record", output, *words)
+    return next_step.list_here()

@@ -1,0 +1,127 @@
+"""The line with which a command ends: what to do next, as a command that can be pasted."""
+
+import itertools
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import click
+
+from skipctl.cli.output import inform
+from skipctl.history.address import Address, HistoryError
+from skipctl.model.run_record import Redactor
+
+_MACHINE_FLAGS = {
+    "system": "--os",
+    **{name: f"--{name}" for name in ("platform", "driver", "tag", "package", "device", "target")},
+}
+_READ_SEVERAL_DATABASES = ("list", "explain", "check", "record", "history", "report")
+_ISSUES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    purpose: str
+    words: Sequence[str]
+
+    def __str__(self) -> str:
+        quote = _quote_for_windows if sys.platform == "win32" else shlex.quote
+        return f"Next, to {self.purpose}: {' '.join(map(quote, self.words))}"
+
+
+def show(step: Step | None) -> None:
+    """Print on standard error, so that the result stays data. Programs get no advice."""
+    if step and click.get_current_context().params["output_format"] == "text":
+        sys.stdout.flush()
+        inform(str(step))
+
+
+def skipctl(purpose: str, name: str, *words: object) -> Step | None:
+    """Another command on the same database. None if there are several, and it takes one."""
+    folders = click.get_current_context().params["databases"].named
+    if len(folders) > 1 and name not in _READ_SEVERAL_DATABASES:
+        return None
+    databases = [word for folder in folders for word in ("--db", str(folder))]
+    return Step(purpose, ["skipctl", name, *_with(list(map(str, words)), databases)])
+
+
+def again(purpose: str, *more: str, without: str = "") -> Step:
+    """The command as it was typed, with more options or with one flag less."""
+    return Step(purpose, ["skipctl", *_with([w for w in sys.argv[1:] if w != without], more)])
+
+
+def without_dry_run() -> Step:
+    return again("write this", without="--dry-run")
+
+
+def run(purpose: str) -> Step | None:
+    return skipctl(purpose, "run", "-o", unused("results"))
+
+
+def verify(purpose: str, issues: Sequence[str] = (), *more: str) -> Step | None:
+    named = issues if len(issues) <= _ISSUES_NAMED else ()
+    return skipctl(purpose, "verify", *named, *more, "-o", unused("evidence", ".json"))
+
+
+def lint() -> Step | None:
+    return skipctl("check the database before you commit", "lint", *given("inventory"))
+
+
+def list_here() -> Step | None:
+    return skipctl("see this machine's known issues", "list", *(machine() or ["--here"]))
+
+
+def given(name: str) -> list[str]:
+    """Return the words that pass one of this command's options on."""
+    value = click.get_current_context().params.get(name)
+    values = value if isinstance(value, tuple) else filter(None, [value])
+    return [word for each in values for word in (_MACHINE_FLAGS.get(name, f"--{name}"), str(each))]
+
+
+def machine() -> list[str]:
+    return [word for name in sorted(_MACHINE_FLAGS) for word in given(name)]
+
+
+def history() -> list[str]:
+    """These words go last, as a bare --history would take the next one for its value."""
+    return given("history") or ["--history"]
+
+
+def unused(stem: str, suffix: str = "") -> str:
+    """A pasted command must not replace a file, or be refused because of one."""
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _with(words: list[str], options: Sequence[str]) -> list[str]:
+    """Put options before pytest's arguments, and keep secrets out of the log."""
+    split = words.index("--") if "--" in words else len(words)
+    own = [*words[:split], *options]
+    address = (click.get_current_context().params.get("history") or "").strip()
+    if "@" in address or "password=" in address.lower():
+        own = [word.replace(address, _without_login(address)) for word in own]
+    return [*own, *Redactor().arguments(words[split:])]
+
+
+def _without_login(address: str) -> str:
+    try:
+        return str(Address(address))
+    except HistoryError:  # `check` goes on without a history that it cannot use
+        return "URL"
+
+
+def _quote_for_windows(word: str) -> str:
+    """cmd and PowerShell both read double quotes. Only PowerShell can quote every word."""
+    if re.fullmatch(r"[\w./\\:=+-]+", word):
+        return word
+    if re.fullmatch(r'[^"$`%!\u201c-\u201e]*[^"$`%!\u201c-\u201e\\]', word):
+        return f'"{word}"'
+    return quote_for_powershell(word)
+
+
+def quote_for_powershell(word: str) -> str:
+    # PowerShell also takes typographic quotes as quotes.
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
