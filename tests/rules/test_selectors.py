@@ -98,7 +98,7 @@ def test_the_index_agrees_with_a_naive_reading(chosen, suite):
     for test in suite:
         found = [rule.index for rule in db.ruleset.select(NodeId.parse(spell(*test)))]
         scope = NodeId.parse(spell(test[0], test[1][:-1], None))
-        assert db.ruleset.name_prefilter(scope)(spell(None, test[1][-1:], test[2])) or not found
+        assert db.ruleset.prefilter().within(scope)(spell(None, test[1][-1:], test[2])) or not found
         assert found == [i for i, s in enumerate(chosen) if naively_selects(s, test)]
 
 

@@ -8,7 +8,7 @@ negative number stands for the crowd, which is filed by place. The index only pr
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from skipctl.model.nodeid import NodeId, Parts
@@ -16,7 +16,7 @@ from skipctl.rules.patterns import required_texts
 from skipctl.rules.places import Places, file_by_place, found_at
 from skipctl.rules.selectors import Selector, parse_selector
 
-_WORDS = re.compile(r"[A-Za-z0-9]+")
+WORDS = re.compile(r"[A-Za-z0-9]+")
 _COMMON_WORD = re.compile(r"[Tt]est|xpu|cuda|cpu|True|False|None|(?:b?float|u?int|complex)\d*|.")
 _EDGE = "\0"  # stands for the start or end of a name, where a word ends too
 _MEMO_SIZE = 200_000
@@ -42,14 +42,14 @@ def _needles(selector: Selector) -> list[str]:
     for name in reversed(selector.names):
         pieces = f"{_EDGE}{name}{_EDGE}".split("*")
         best = max(pieces, key=lambda piece: len(piece.removeprefix(f"{_EDGE}test_")))
-        if _WORDS.search(best):
+        if WORDS.search(best):
             return [best]
     return []
 
 
 def _keys(needle: str) -> list[tuple[str, bool]]:
     """Return a needle's words, each with whether it must stand whole in the name."""
-    return [(m[0], m.start() > 0 and m.end() < len(needle)) for m in _WORDS.finditer(needle)]
+    return [(m[0], m.start() > 0 and m.end() < len(needle)) for m in WORDS.finditer(needle)]
 
 
 def build_tables(selectors: Sequence[str]) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Index:
     def __init__(self, selectors: Sequence[str], tables: dict[str, Any], root: Parts) -> None:
         self._selectors = selectors
         self._root = root
-        self._exact: dict[str, Sequence[int]] = tables["exact"]
+        self.exact: dict[str, Sequence[int]] = tables["exact"]
         self._words: dict[str, Sequence[Fragment]] = tables["words"]
         self._parts: dict[str, Sequence[Fragment]] = tables["parts"]
         self._general: Sequence[int] = tables["general"]
@@ -116,7 +116,7 @@ class Index:
         if (of_file := self._by_file.get(test.path)) is None:
             of_file = self._for_file(test.path)
         found = list(of_file)
-        exact = self._exact
+        exact = self.exact
         for name in test.names:
             if name in exact:
                 found += exact[name]
@@ -125,10 +125,10 @@ class Index:
         if self._words or self._parts:
             text = test.qualified_name
             by_word = self._by_word
-            for word in _WORDS.findall(text):
+            for word in WORDS.findall(text):
                 fragments = by_word.get(word)
                 if fragments is None:
-                    fragments = self._for_word(word)
+                    fragments = self.for_word(word)
                 for needle, number in fragments:
                     if needle in text:
                         found.append(number)
@@ -142,36 +142,8 @@ class Index:
             found += found_at(self._crowds[number], path, names) if number < 0 else [number]
         return found
 
-    def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
-        """Return a quick check of the names in one file and class. False means no candidate."""
-        if self.candidates(scope):
-            return lambda _: True
-        exact, by_word, for_word = self._exact, self._by_word, self._for_word
-        has_fragments = bool(self._words or self._parts)
-        prefix = "".join(f"{name}::" for name in scope.names)
-        of_classes = [entry for word in _WORDS.findall(prefix) for entry in for_word(word)]
-
-        def may_match(name: str) -> bool:
-            if name in exact or ("[" in name and name.partition("[")[0] in exact):
-                return True
-            if has_fragments:
-                text = prefix + name
-                for word in _WORDS.findall(name):
-                    fragments = by_word.get(word)
-                    if fragments is None:
-                        fragments = for_word(word)
-                    for needle, _ in fragments:
-                        if needle in text:
-                            return True
-                for needle, _ in of_classes:
-                    if needle in text:
-                        return True
-            return "::" in name
-
-        return may_match
-
     def _for_file(self, path: Parts) -> list[int]:
-        numbers = [*self._general, *self._exact.get(f"/{path[-1]}" if path else "/", ())]
+        numbers = [*self._general, *self.exact.get(f"/{path[-1]}" if path else "/", ())]
         numbers = self._without_crowds(numbers, path, ())
         found = [
             n for n in numbers if parse_selector(self._selectors[n]).matches_path(path, self._root)
@@ -179,7 +151,7 @@ class Index:
         self._by_file[path] = found
         return found
 
-    def _for_word(self, word: str) -> list[Fragment]:
+    def for_word(self, word: str) -> list[Fragment]:
         found = list(self._words.get(word, ()))
         for length in self._part_lengths:
             if length > len(word):

@@ -7,6 +7,7 @@ from functools import cached_property
 from skipctl.machine.facts import Machine
 from skipctl.model.nodeid import NodeId, Parts
 from skipctl.rules.conditions import unknown_keys
+from skipctl.rules.prefilter import Prefilter
 from skipctl.rules.rules import ACTIONS, Rule
 from skipctl.rules.ruleset import RuleSet
 from skipctl.rules.selectors import parse_selector
@@ -80,9 +81,13 @@ class Matcher:
             selected += ruleset.select(test, self.covers)
         return self.decide_among(selected, test) if selected else None
 
+    @cached_property
+    def _prefilters(self) -> list[Prefilter]:
+        return [ruleset.prefilter(self.covers) for ruleset in self._rulesets]
+
     def name_prefilter(self, scope: NodeId) -> Callable[[str], bool]:
         """Return a check that is false for most names of a scope that `decide` leaves alone."""
-        prefilters = [ruleset.name_prefilter(scope) for ruleset in self._rulesets]
+        prefilters = [prefilter.within(scope) for prefilter in self._prefilters]
         if len(prefilters) == 1:  # the usual case, and called for every test
             return prefilters[0]
         return lambda name: any(may_match(name) for may_match in prefilters)

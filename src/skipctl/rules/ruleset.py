@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from skipctl.model.nodeid import NodeId, Parts
 from skipctl.rules.index import Index, build_tables
+from skipctl.rules.prefilter import Prefilter
 from skipctl.rules.rules import Issue, Rule
 
 
@@ -25,13 +26,15 @@ class RuleSet:
         self._selectors = [text for rule in self.rules for text in rule.tests]
         self.tables = build_tables(self._selectors) if tables is None else tables
         self._index = Index(self._selectors, self.tables, root)
-        self.name_prefilter = self._index.name_prefilter
 
     @classmethod
     def of_rules(cls, rules: Sequence[Rule]) -> RuleSet:
         """Index some rules apart from their issues."""
         root = rules[0].issue.root if rules else ()
         return cls([Issue("", "", rules=list(rules))], root)
+
+    def prefilter(self, is_wanted: Callable[[Rule], bool] = bool) -> Prefilter:
+        return Prefilter(self._index, lambda number: is_wanted(self._owners[number]))
 
     def candidates(self, test: NodeId) -> list[Hit]:
         """Return the selectors that may match; no other does."""
@@ -44,6 +47,15 @@ class RuleSet:
         if not (found := self.candidates(test)):
             return []
         return [hit for hit in found if hit.rule.selector_matches(hit.selector, test)]
+
+    def matching_selectors(self, test: NodeId) -> set[str]:
+        """Like `unfiltered_hits`, but quicker where the rules do not matter."""
+        found = set()
+        for number in self._index.candidates(test):
+            text = self._selectors[number]
+            if text not in found and self._owners[number].selector_matches(text, test):
+                found.add(text)
+        return found
 
     def hits(self, test: NodeId) -> list[Hit]:
         if not (found := self.unfiltered_hits(test)):

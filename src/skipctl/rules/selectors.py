@@ -52,6 +52,8 @@ class Selector(NamedTuple):
             return self.params == test.params and _all_match(self.names, names)
         if self.path:
             return _all_match(self.names, chain[:size])
+        if size == 1:  # the usual pattern
+            return any(map(glob_matches, self.names * len(chain), reversed(chain)))
         starts = range(len(chain) - size + 1)
         return any(_all_match(self.names, chain[start : start + size]) for start in starts)
 
