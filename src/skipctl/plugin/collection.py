@@ -18,7 +18,7 @@ from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import failure_text
 from skipctl.support.errors import SkipctlError
-from skipctl.support.memory import collector_paused
+from skipctl.support.memory import collector_paused, full_passes_postponed
 from skipctl.support.text import one_line
 
 DECISION = pytest.StashKey[Decision]()
@@ -65,6 +65,12 @@ class Collection:
     def _all_skip_test(self, test: NodeId) -> bool:
         decisions = [voter.decide(test) for voter in self._voters or ()]
         return bool(decisions) and all(d is not None and d.action == "skip" for d in decisions)
+
+    # Full passes over the growing list of tests take longer than all that this plugin does.
+    @pytest.hookimpl(specname="pytest_collection", hookwrapper=True)
+    def pytest_collect_with_fewer_passes(self) -> Generator[None, Any, None]:
+        with full_passes_postponed():
+            yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
