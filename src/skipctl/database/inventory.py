@@ -8,7 +8,7 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from skipctl.model.nodeid import Arguments, NodeId, Parts, resolve_path, split_names, split_path
@@ -31,17 +31,20 @@ Inventory = dict[str, NodeId]
 
 @collector_paused()
 def read_inventory(path: Path, base: Parts) -> Inventory:
-    tests: Inventory = {}
-    paths: dict[str, Parts] = {"": ()}
-    for number, text, extra in _entries(path):
-        file, rest = split_path(text)
-        if file not in paths:
-            paths[file] = resolve_path(file, base)
-        test = tests[text] = NodeId(paths[file], *split_names(rest))
-        if extra:
-            test.arguments = _parse_arguments(extra, path, number).given
-        if len(tests) > limits.INVENTORY_TESTS:
-            raise SkipctlError(f"more than {limits.INVENTORY_TESTS} tests; split it", path)
+    reader = _Reader(path, base)
+    tests, size = reader.tests, 0
+    with open_text(path, limits.INVENTORY_BYTES) as stream:
+        for number, raw in enumerate(bounded_lines(stream), 1):
+            start, _, name = raw.rpartition("::")
+            if start == reader.scope and name.isidentifier():  # true of most lines
+                tests[raw] = NodeId(reader.path, (*reader.classes, name))
+            else:
+                reader.take(raw, number)
+            size += len(raw) + 1
+            if size > limits.INVENTORY_BYTES:
+                raise too_large(path, limits.INVENTORY_BYTES)
+            if len(tests) > limits.INVENTORY_TESTS:
+                raise SkipctlError(f"more than {limits.INVENTORY_TESTS} tests; split it", path)
     if not tests:
         raise SkipctlError(
             "no test ids in it; make one with `skipctl collect -o FILE` or `pytest "
@@ -51,27 +54,40 @@ def read_inventory(path: Path, base: Parts) -> Inventory:
     return tests
 
 
-def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
-    size = 0
-    with open_text(path, limits.INVENTORY_BYTES) as stream:
-        in_listing = True
-        for number, raw in enumerate(bounded_lines(stream), 1):
-            size += len(raw) + 1
-            if size > limits.INVENTORY_BYTES:
-                raise too_large(path, limits.INVENTORY_BYTES)
-            line = strip_ansi(raw).strip().lstrip("\ufeff")
-            text, tab, extra = line.partition("\t{")
-            if "::" not in text:
-                header = _HEADER.match(line)
-                if header and int(header[1]) > VERSION:
-                    raise SkipctlError("this inventory is newer; upgrade skipctl", path, number)
-                # pytest's warnings and errors quote ids too, up to its closing line.
-                if _WARNINGS_SECTION.match(line):
-                    in_listing = False
-                elif header or re.search(r" in [\d.]+s\b", line):
-                    in_listing = True
-            elif in_listing and _ID.fullmatch(text) and not _NOT_AN_ID.match(text):
-                yield number, text, tab and "{" + extra
+class _Reader:
+    def __init__(self, file: Path, base: Parts) -> None:
+        self.tests: Inventory = {}
+        self.scope: str | None = None
+        """The line before, up to its test's own name. `path` and `classes` are its parts."""
+        self.path: Parts = ()
+        self.classes: Parts = ()
+        self._file, self._base = file, base
+        self._paths: dict[str, Parts] = {"": ()}
+        self._in_listing = True
+
+    def take(self, raw: str, number: int) -> None:
+        self.scope = None
+        line = strip_ansi(raw).strip().lstrip("\ufeff")
+        text, tab, extra = line.partition("\t{")
+        if "::" not in text:
+            header = _HEADER.match(line)
+            if header and int(header[1]) > VERSION:
+                raise SkipctlError("this inventory is newer; upgrade skipctl", self._file, number)
+            # pytest's warnings and errors quote ids too, up to its closing line.
+            if _WARNINGS_SECTION.match(line):
+                self._in_listing = False
+            elif header or re.search(r" in [\d.]+s\b", line):
+                self._in_listing = True
+        elif self._in_listing and _ID.fullmatch(text) and not _NOT_AN_ID.match(text):
+            file, rest = split_path(text)
+            if file not in self._paths:
+                self._paths[file] = resolve_path(file, self._base)
+            test = self.tests[text] = NodeId(self._paths[file], *split_names(rest))
+            if tab:
+                test.arguments = _parse_arguments("{" + extra, self._file, number).given
+            if "[" not in text:
+                self.scope = text.rpartition("::")[0]
+                self.path, self.classes = test.path, test.names[:-1]
 
 
 def _parse_arguments(text: str, path: Path, line: int) -> Arguments:

@@ -75,19 +75,29 @@ def load_database(folder: Path, files: layout.Files | None = None) -> Database:
 
 
 @collector_paused()
-def inspect_database(folder: Path, files: layout.Files | None = None) -> Database:
-    """Load what is valid, and keep the problems of the rest. `files` stands in for the disk."""
+def inspect_database(
+    folder: Path, files: layout.Files | None = None, like: Database | None = None
+) -> Database:
+    """Load what is valid, and keep the problems of the rest. `files` stands in for the disk.
+
+    `like` is another version of this database, whose equal files need not be read again.
+    """
     folder = Path(os.path.abspath(folder))
     files = layout.read_files(folder) if files is None else files
     root = path_parts(str(layout.repository_root(folder)))
     database = Database(folder, RuleSet([]), [], {}, {}, [], Config(), Vocabulary(), files)
     issues = []
     seen: dict[str, str] = {}
+    loaded = {like.documents[issue.id].name: issue for issue in like.issues} if like else {}
     for name in sorted(files, key=lambda name: (not layout.is_config(name), name)):
         try:
             # Names that differ only in case are one file on Windows.
             if (twin := seen.setdefault(layout.issue_id(name).lower(), name)) != name:
                 raise SkipctlError(f"{twin} has the same id; rename or merge one", folder / name, 1)
+            if like and name in loaded and _reads_alike(database, like, name):
+                issues.append(loaded[name])
+                database.documents[issues[-1].id] = like.documents[issues[-1].id]
+                continue
             document = read_document(folder, name, files[name])
             if layout.is_config(name):
                 _configure(database, document)
@@ -105,6 +115,11 @@ def inspect_database(folder: Path, files: layout.Files | None = None) -> Databas
         ]
     database.ruleset = RuleSet(issues, root)
     return database
+
+
+def _reads_alike(one: Database, other: Database, name: str) -> bool:
+    has_same_words = (one.tags, one.platforms) == (other.tags, other.platforms)
+    return has_same_words and one.files[name] == other.files[name]
 
 
 def read_document(folder: Path, name: str, content: bytes) -> Document:

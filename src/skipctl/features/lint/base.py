@@ -34,9 +34,9 @@ class Base:
         self._commit = _merge_base(root, reference)
         self._contents: dict[tuple[str, int], bytes] = {}
 
-    def database(self, folder: Path) -> Database:
+    def database(self, folder: Path, like: Database | None = None) -> Database:
         files = files_at(self.root, self._commit, path_in(self.root, folder))
-        return inspect_database(folder, files)
+        return inspect_database(folder, files, like)
 
     def inventory(self, path: Path, database: Database) -> Inventory:
         """Return nothing unless the inventory is committed, and has changed."""

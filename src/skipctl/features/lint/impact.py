@@ -1,12 +1,13 @@
 """What a change to a database does on each target, compared by meaning."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.features.lint.findings import Finding
+from skipctl.features.lint.matches import Matches
 from skipctl.features.lint.rules import rule_finding
 from skipctl.machine.facts import Machine
 from skipctl.rules.machines import machines_named
@@ -74,26 +75,30 @@ class Comparison:
         self._coverers = {id(db): Coverers(db.ruleset) for db in (base, head)}
         self._covering: dict[tuple[int, str], list[Rule]] = {}
 
-    def on_tests(self, inventory: Inventory) -> list[Impact]:
+    def on_tests(self, matches: Matches) -> list[Impact]:
         changed = RuleSet.of_rules([*self._added, *self._removed])
         if not changed.rules:
             return [Impact(name) for name in self._machines]
-        affected = [
-            (text, test, self._base.ruleset.select(test), self._head.ruleset.select(test))
-            for text, test in inventory.items()
-            if changed.hits(test)
-        ]
+        old_rules = matches.rules_selecting(self._base.ruleset)
+        new_rules = matches.rules_selecting(self._head.ruleset)
+        # Tests under the same rules fare alike, unless a rule has exceptions for single tests.
+        alike = defaultdict(list)
+        for place in matches.rules_selecting(changed):
+            rules = old_rules[place], new_rules[place]
+            is_special = any("tests" in c for own in rules for rule in own for c in rule.unless)
+            alike[rules, place if is_special else None].append(place)
         impacts = []
         for name, machine in self._machines.items():
-            impact = Impact(name)
+            hidden, restored, weakened = lists = list[int](), list[int](), list[int]()
             old, new = self._base.catalog.matcher(machine), self._head.catalog.matcher(machine)
-            for text, test, old_rules, new_rules in affected:
-                before, after = old.decide_among(old_rules, test), new.decide_among(new_rules, test)
+            for (rules, _), places in alike.items():
+                test = matches.tests[places[0]]
+                before, after = old.decide_among(rules[0], test), new.decide_among(rules[1], test)
                 if _hides(before) != _hides(after):
-                    (impact.hidden if _hides(after) else impact.restored).append(text)
+                    (hidden if _hides(after) else restored).extend(places)
                 elif before and after and weakening(before, after):
-                    impact.weakened.append(text)
-            impacts.append(impact)
+                    weakened += places
+            impacts.append(Impact(name, *([matches.ids[p] for p in sorted(own)] for own in lists)))
         return impacts
 
     def on_selectors(self) -> list[Impact]:

@@ -136,7 +136,7 @@ class Losses:
         return self._base.files_defining(self._removed)
 
     def _lost_name(self, rule: Rule, selector: Selector) -> str | None:
-        if selector.is_whole_file or selector.is_other_work:
+        if selector.is_whole_file or selector.is_other_work or not self._removed:
             return None
         last = selector.names[-1].strip("*") if selector.names else "*"
         names = list(self._removed) if "*" in "".join(selector.names[-1:] or "*") else stems(last)

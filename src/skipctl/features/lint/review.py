@@ -15,11 +15,13 @@ from skipctl.features.lint.findings import ERROR, KINDS, Finding
 from skipctl.features.lint.fixes import repairs
 from skipctl.features.lint.impact import Comparison, Impact
 from skipctl.features.lint.losses import Losses
+from skipctl.features.lint.matches import Matches
 from skipctl.features.lint.rules import check_rules
 from skipctl.features.lint.selectors import Names, check_against_inventory, check_against_sources
 from skipctl.features.lint.tickets import check_tickets
 from skipctl.machine.facts import Machine
 from skipctl.support.errors import SkipctlError, nearest, unknown_word
+from skipctl.support.memory import collector_paused
 from skipctl.trackers.state import TrackerState
 
 _IGNORE = re.compile(r"#\s*skipctl:\s*ignore\[([^\]]*)\]")
@@ -55,9 +57,10 @@ def lint(database: Database, request: LintRequest) -> Review:
         return _lint(database, request, commit)
 
 
+@collector_paused()
 def _lint(database: Database, request: LintRequest, commit: Base | None) -> Review:
     # Both are read first, so that bad input stops the command before it repairs anything.
-    base = commit.database(database.folder) if commit else None
+    base = commit.database(database.folder, like=database) if commit else None
     tests = read_inventory(request.inventory, database.catalog.base) if request.inventory else {}
     repaired_files = 0
     if request.fix and (changes := repairs(database, Linter(database, {}).review().findings)):
@@ -86,7 +89,8 @@ class Linter:
         base_inventory: Inventory | None = None,
     ) -> None:
         self._base_commit = base_commit
-        self._base_inventory = base_inventory or inventory
+        self._matches = Matches(inventory)
+        self._base_matches = Matches(base_inventory) if base_inventory else self._matches
         self._head = database
         self._inventory = inventory
         self._sources = SourceTree(database.folder)
@@ -110,7 +114,7 @@ class Linter:
             if not any(f.code == "invalid-file" for f in review.new_findings):
                 comparison = Comparison(base, head, machines or {})
                 if self._inventory:
-                    review.impact = comparison.on_tests(self._inventory)
+                    review.impact = comparison.on_tests(self._matches)
                 else:
                     review.impact = comparison.on_selectors()
                 review.findings += comparison.findings()
@@ -136,9 +140,9 @@ class Linter:
             return
         # Suggestions are slow to find, and the base's findings are never shown.
         names = Names(self._inventory) if database is self._head else None
-        inventory = self._inventory if database is self._head else self._base_inventory
+        matches = self._matches if database is self._head else self._base_matches
         try:
-            yield from check_against_inventory(database, inventory, names)
+            yield from check_against_inventory(database, matches, names)
         except SkipctlError as slow_pattern:
             yield _invalid(slow_pattern)
 

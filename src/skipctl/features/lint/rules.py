@@ -31,15 +31,21 @@ def check_rules(database: Database) -> Iterator[Finding]:
     targets = database.catalog.targets.values()
     coverers = Coverers(database.ruleset)
     listed: dict[tuple[str, str], Rule] = {}
+    # Most rules have the conditions of another.
+    sound_conditions: set[str] = set()
     for rule in database.ruleset.rules:
         found = partial(rule_finding, database, rule)
         if rule.action in ("xfail", "flaky") and not rule.error:
             yield found(["action"], "no-signature", f"this {rule.action} rule accepts any failure")
-        impossible = list(_impossible(database, rule))
-        yield from impossible
-        if targets and not impossible and not any(map(rule.covers, targets)):
-            message = "the rule applies on no configured target"
-            yield found(["when"], "no-target", message, json.dumps(rule.when))
+        conditions = repr((rule.when, rule.unless, rule.unless and rule.tests))
+        if conditions not in sound_conditions:
+            if impossible := list(_impossible(database, rule)):
+                yield from impossible
+            elif targets and not any(map(rule.covers, targets)):
+                message = "the rule applies on no configured target"
+                yield found(["when"], "no-target", message, json.dumps(rule.when))
+            else:
+                sound_conditions.add(conditions)
         duplicates = list(_duplicates(database, rule, listed))
         yield from duplicates
         if len(duplicates) < len(rule.tests) and (other := _shadowing(rule, coverers, table)):

@@ -1,7 +1,7 @@
 """Checks of selectors against the tests that exist: an inventory, or else the files on disk."""
 
 import bisect
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 
@@ -9,9 +9,10 @@ from skipctl.database.inventory import Inventory
 from skipctl.database.loading import Database
 from skipctl.database.sources import SourceTree
 from skipctl.features.lint.findings import Finding
+from skipctl.features.lint.matches import Matches
 from skipctl.features.lint.rules import rule_finding
-from skipctl.model.nodeid import Parts, relative_path
-from skipctl.rules.ruleset import Hit
+from skipctl.model.nodeid import NodeId, Parts, relative_path
+from skipctl.rules.rules import Rule
 from skipctl.rules.selectors import Selector, parse_file, parse_selector
 from skipctl.support.errors import nearest
 
@@ -57,35 +58,27 @@ def _around(names: list[str], wanted: str) -> list[str]:
 
 
 def check_against_inventory(
-    database: Database, inventory: Inventory, names: Names | None
+    database: Database, matches: Matches, names: Names | None
 ) -> Iterator[Finding]:
-    selected: Counter[Hit] = Counter()
-    rejected: dict[Hit, str] = {}
-    paths: dict[Hit, set[Parts]] = defaultdict(set)
-    for test in inventory.values():
-        for hit in database.ruleset.unfiltered_hits(test):
-            key = hit.rule.rejecting_filter(test)
-            if key is None:
-                selected[hit] += 1
-                paths[hit].add(test.path)
-            elif rejected.get(hit) != "params":
-                rejected[hit] = key
-    files = {test.path for test in inventory.values()}
-    has_arguments = any(test.arguments for test in inventory.values())
+    by_selector = matches.of(database.ruleset)
+    files = {test.path for test in matches.tests}
+    has_arguments = any(test.arguments for test in matches.tests)
     most = database.config.lint.max_tests_per_selector
     for rule in database.ruleset.rules:
         for index, text in enumerate(rule.tests):
-            hit, selector = Hit(rule, text), parse_selector(text)
+            selector = parse_selector(text)
+            tests = [matches.tests[place] for place in by_selector[text]]
+            tests, rejected = _filtered(rule, tests)
             found = partial(rule_finding, database, rule, ("tests", index), subject=text)
-            if (size := selected[hit]) > most:
+            if (size := len(tests)) > most:
                 yield found("too-broad", f"{text} selects {size:,} tests; the limit is {most:,}")
-            elif twins := _same_named(paths[hit], selector, rule.files):
+            elif twins := _same_named({test.path for test in tests}, selector, rule.files):
                 shown = ", ".join(relative_path(path, database.catalog.base) for path in twins[:3])
                 yield found("ambiguous-file", f"{text} selects tests in {shown}")
-            elif not size and hit in rejected:
+            elif not size and rejected:
                 # An inventory of plain ids has no parameters for `params` to match.
-                if has_arguments or rejected[hit] != "params":
-                    message = f"`{rejected[hit]}` leaves nothing of what {text} matches"
+                if has_arguments or rejected != "params":
+                    message = f"`{rejected}` leaves nothing of what {text} matches"
                     yield found("no-match", message)
             elif not size:
                 has_file = any(selector.matches_path(path, rule.issue.root) for path in files)
@@ -96,7 +89,21 @@ def check_against_inventory(
                     yield finding
 
 
+def _filtered(rule: Rule, tests: list[NodeId]) -> tuple[list[NodeId], str | None]:
+    """Return the tests that the rule's filters let through, and a filter that kept one out."""
+    kept, rejected = [], None
+    for test in tests:
+        key = rule.rejecting_filter(test)
+        if key is None:
+            kept.append(test)
+        elif rejected != "params":
+            rejected = key
+    return kept, rejected
+
+
 def _same_named(paths: set[Parts], selector: Selector, files: list[str]) -> list[Parts]:
+    if len(paths) < 2:
+        return []
     by_name = defaultdict(list)
     for path in sorted(paths):
         by_name[path[-1:]].append(path)
