@@ -87,7 +87,7 @@ def verify(bench):
 def lint(bench):
     ids = workload.suite(100)
     folder = bench.folder / "repository"
-    folder.mkdir()
+    workload.write_suite(folder, ids)
     (folder / "ids.txt").write_text("\n".join(ids))
     database = workload.write_database(
         folder / "skiplists", workload.selectors(ids, 10_000), by_platform=True
@@ -99,10 +99,13 @@ def lint(bench):
     for number in range(50):
         with open(database / f"issue-{number}.yaml", "a") as stream:
             stream.write(f"      - test_out{number}_*\n")
-    (cost,) = bench.side_by_side(
-        ["-m", "skipctl", "lint", "--base", "HEAD", "--inventory", "ids.txt"], cwd="repository"
+    cost, collection = bench.side_by_side(
+        ["-m", "skipctl", "lint", "--base", "HEAD", "--inventory", "ids.txt"],
+        ["-m", "pytest", "-qq", "--collect-only", "-p", "no:cacheprovider"],
+        cwd="repository",
     )
-    bench.report("lint --base, 50 files changed (wall)", cost.wall, "s", most=15)
+    bench.report("lint --base against one collection (wall)", cost.wall / collection.wall, most=1)
+    bench.report("lint --base, 50 files changed (wall)", cost.wall, "s", most=3)
 
 
 def check(bench):

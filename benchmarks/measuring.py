@@ -3,21 +3,26 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+_CACHEGRIND = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes"]
 
 
 class Cost(NamedTuple):
     cpu: float
+    """Seconds; or billions of instructions, if those are counted."""
     wall: float
     megabytes: float
-    share: float
-    """CPU seconds inside the hooks of the plugin under test."""
 
 
 class Bench:
-    def __init__(self, folder, rounds):
+    def __init__(self, folder, rounds, *, counts_instructions=False):
+        self.counts_instructions = counts_instructions
+        self.unit = "G instructions" if counts_instructions else "s"
         self.folder, self.rounds, self.missed = folder, rounds, []
         self.environment = {
             **os.environ,
@@ -25,15 +30,13 @@ class Bench:
             "PYTHONPATH": str(Path(__file__).parent),
             "XDG_CACHE_HOME": str(folder / "cache"),
             "PYTHONDONTWRITEBYTECODE": "",
-            "METER_FILE": str(folder / "meter"),
+            "PYTHONHASHSEED": "0",
         }
 
-    def python(self, *arguments, cwd=".", statuses=(0,)):
-        meter = self.folder / "meter"
-        meter.write_text("0")
+    def python(self, *arguments, cwd=".", statuses=(0,), under=()):
         started = time.monotonic()
         with open(self.folder / "output", "w") as output:
-            command = [sys.executable, *map(str, arguments)]
+            command = [*under, sys.executable, *map(str, arguments)]
             child = subprocess.Popen(
                 command, cwd=self.folder / cwd, env=self.environment, stdout=output, stderr=output
             )
@@ -42,15 +45,23 @@ class Bench:
         if statuses and child.returncode not in statuses:
             sys.exit(f"{command} exited {child.returncode}:\n{self.output()[-2000:]}")
         wall = time.monotonic() - started
-        return Cost(
-            usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, float(meter.read_text())
-        )
+        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+
+    def _counted(self, arguments, cwd):
+        with tempfile.TemporaryDirectory() as folder:
+            tool = [*_CACHEGRIND, f"--cachegrind-out-file={folder}/%p"]
+            cost = self.python(*arguments, cwd=cwd, under=tool)
+            totals = (f.read_bytes().rpartition(b"summary:")[2] for f in Path(folder).iterdir())
+            return cost._replace(cpu=sum(map(int, totals)) / 1e9)
 
     def output(self):
         return (self.folder / "output").read_text()
 
     def side_by_side(self, *commands, cwd=".", rounds=None):
         """Take turns, and keep the best of each: a shared machine only ever adds time."""
+        if self.counts_instructions:  # the count does not depend on what else runs
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(lambda command: self._counted(command, cwd), commands))
         runs = [[self.python(*c, cwd=cwd) for c in commands] for _ in range(rounds or self.rounds)]
         return [Cost(*map(min, zip(*costs, strict=True))) for costs in zip(*runs, strict=True)]
 

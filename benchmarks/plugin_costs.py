@@ -1,4 +1,4 @@
-"""What the plugin costs a pytest run."""
+"""What the plugin costs a pytest run. Every figure is of the whole process."""
 
 import random
 import shutil
@@ -6,16 +6,12 @@ import shutil
 import workload
 
 PYTEST = ["-m", "pytest", "-qq", "-p", "no:cacheprovider"]
-# The meter reads the clock around every hook, so it is left out where hooks run for each test.
-COLLECT = [*PYTEST, "-p", "meter", "--collect-only"]
+COLLECT = [*PYTEST, "--collect-only"]
+_FILES_OF_25_000_TESTS = 14
 
 
 def with_db(folder):
-    return ["-p", "skipctl.plugin", "--skipctl-db", folder, "--skipctl-platform", "bmg"]
-
-
-def _by_share(cost):
-    return cost.cpu / (cost.cpu - cost.share)
+    return ["-p", "skipctl.plugin", f"--skipctl-db={folder}", "--skipctl-platform=bmg"]
 
 
 def _warm(bench, *databases):
@@ -24,51 +20,75 @@ def _warm(bench, *databases):
         bench.python(*COLLECT, *with_db(folder), cwd="empty", statuses=[5])
 
 
-def collection(bench):
+def _prepare(bench, files, *sizes):
+    """Write some files of the suite, and databases that are spread over all of it."""
     ids = workload.suite(100)
-    workload.write_suite(bench.folder / "large", ids)
-    exact = random.Random(3).sample(ids, 10_000)
-    (bench.folder / "exact.txt").write_text("\n".join(exact))
+    workload.write_suite(bench.folder / "suite", ids[: files * workload.TESTS_PER_FILE])
     databases = [
         workload.write_database(
-            bench.folder / "usual", workload.selectors(ids, 10_000), by_platform=True
-        ),
-        workload.write_database(
-            bench.folder / "tenfold", workload.selectors(ids, 100_000), by_platform=True
-        ),
-        workload.write_database(bench.folder / "exact", exact),
+            bench.folder / f"db-{size}", workload.selectors(ids, size), by_platform=True
+        )
+        for size in sizes
     ]
     _warm(bench, *databases)
-    bench.python(*COLLECT, cwd="large")  # writes the bytecode
+    bench.python(*COLLECT, cwd="suite")  # writes the bytecode
+    return databases
+
+
+def _compare(bench, name, ours, plain, most, tuned=None):
+    beside = f"of {plain.cpu:.1f} {bench.unit}"
+    if tuned:
+        beside += f"; {ours.cpu / tuned.cpu:.3f}x with the same garbage collection"
+    bench.report(name, ours.cpu / plain.cpu, most=most, beside=beside)
+
+
+def collection(bench):
+    databases = _prepare(bench, 100, 10_000, 100_000)
+    plain, tuned, usual, tenfold = bench.side_by_side(
+        COLLECT,
+        [*COLLECT, "-p", "fewer_passes"],
+        *([*COLLECT, *with_db(database)] for database in databases),
+        cwd="suite",
+    )
+    _compare(bench, "collecting 180,000 tests", usual, plain, 1.03, tuned)
+    _compare(bench, "with ten times the selectors", tenfold, plain, 1.08, tuned)
+    if not bench.counts_instructions:
+        beside = f"of {plain.megabytes:.0f} MB"
+        bench.report("memory", usual.megabytes / plain.megabytes, most=1.10, beside=beside)
+
+
+def one_file(bench):
+    [database] = _prepare(bench, _FILES_OF_25_000_TESTS, 10_000)
+    plain, tuned, ours = bench.side_by_side(
+        COLLECT, [*COLLECT, "-p", "fewer_passes"], [*COLLECT, *with_db(database)], cwd="suite"
+    )
+    _compare(bench, "collecting 25,000 tests", ours, plain, 1.10, tuned)
+
+
+def running(bench):
+    """Under cachegrind all 180,000 would take hours. With fewer, the start weighs more."""
+    files = _FILES_OF_25_000_TESTS if bench.counts_instructions else 100
+    [database] = _prepare(bench, files, 10_000)
+    plain, ours = bench.side_by_side(
+        [*PYTEST, "--junitxml=plain.xml"],
+        [*PYTEST, "--junitxml=ours.xml", *with_db(database)],
+        cwd="suite",
+    )
+    name = f"running {files * workload.TESTS_PER_FILE:,} tests with JUnit on"
+    _compare(bench, name, ours, plain, 1.05)
+
+
+def against_pytest_skip(bench):
+    _prepare(bench, 100)
+    exact = random.Random(3).sample(workload.suite(100), 10_000)
+    (bench.folder / "exact.txt").write_text("\n".join(exact))
+    database = workload.write_database(bench.folder / "exact", exact)
+    _warm(bench, database)
     rival = ["-p", "pytest_skip.plugin", f"--skip-from-file={bench.folder / 'exact.txt'}"]
-    plain, usual, tenfold, ours, theirs = bench.side_by_side(
-        COLLECT, *([*COLLECT, *with_db(db)] for db in databases), [*COLLECT, *rival], cwd="large"
+    theirs, ours = bench.side_by_side(
+        [*COLLECT, *rival], [*COLLECT, *with_db(database)], cwd="suite"
     )
-    pairs = "whole process {:.3f}x of {:.1f} s".format
-    bench.report(
-        "collection time, by share",
-        _by_share(usual),
-        most=1.05,
-        beside=pairs(usual.cpu / plain.cpu, plain.cpu),
-    )
-    bench.report(
-        "collection memory",
-        usual.megabytes / plain.megabytes,
-        most=1.10,
-        beside=f"of {plain.megabytes:.0f} MB",
-    )
-    bench.report(
-        "share against pytest-skip's",
-        ours.share / theirs.share,
-        most=1.0,
-        beside=f"{ours.share:.2f} s, {theirs.share:.2f} s",
-    )
-    bench.report(
-        "ten times the selectors, by share",
-        _by_share(tenfold),
-        most=1.15,
-        beside=pairs(tenfold.cpu / plain.cpu, plain.cpu),
-    )
+    _compare(bench, "collection against pytest-skip, with exact ids", ours, theirs, 1.0)
 
 
 def against_dash_k(bench):
@@ -96,7 +116,7 @@ def skipping(bench):
     database = workload.write_database(bench.folder / "everything", ids)
     _warm(bench, database)
     marked, ruled = bench.side_by_side([*PYTEST, "marked"], [*PYTEST, "ruled", *with_db(database)])
-    bench.report("running skipped tests, against a marker", ruled.cpu / marked.cpu, most=1.1)
+    _compare(bench, "running skipped tests, against a marker", ruled, marked, 1.1)
 
 
 def start_up(bench):
@@ -109,11 +129,12 @@ def start_up(bench):
         workload.write_database(
             database, workload.selectors(ids, 10 * files), files, by_platform=True
         )
-        shares = []
+        extra = []
         for _ in range(bench.rounds):
             shutil.rmtree(bench.folder / "cache", ignore_errors=True)
-            shares.append(bench.python(*COLLECT, *with_db(database), cwd="one").share)
-        costs[files] = min(shares)
+            cold = bench.python(*COLLECT, *with_db(database), cwd="one")
+            extra.append(cold.cpu - bench.python(*COLLECT, cwd="one").cpu)
+        costs[files] = min(extra)
     bench.report("cold compilation", costs[1000], "s", most=1.5)
     bench.report("cold compilation of four times as much", costs[4000] / costs[1000], most=4.5)
     warm = [*COLLECT, *with_db(bench.folder / "cold-1000")]
@@ -121,7 +142,7 @@ def start_up(bench):
     plain, ours, detecting, bare, helping = bench.side_by_side(
         COLLECT,
         warm,
-        warm[:-2],
+        warm[:-1],
         ["-c", ""],
         ["-m", "skipctl", "--help"],
         cwd="one",
@@ -132,7 +153,7 @@ def start_up(bench):
         (ours.cpu - plain.cpu) * 1000,
         "ms",
         most=100,
-        beside=f"on {plain.cpu * 1000:.0f} ms; in its hooks {ours.share * 1000:.0f} ms",
+        beside=f"on {plain.cpu * 1000:.0f} ms",
     )
     bench.report(
         "detection, more than an override (wall)", detecting.wall - ours.wall, "s", most=0.15
