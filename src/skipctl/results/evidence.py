@@ -2,11 +2,13 @@
 
 import datetime
 import json
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     Field,
@@ -14,14 +16,15 @@ from pydantic import (
     PlainValidator,
     ValidationError,
     create_model,
+    field_validator,
 )
 
 from skipctl import __version__
-from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.facts import FACTS, Machine, canonical_os
 from skipctl.machine.platforms import PlatformTable
 from skipctl.model.outcome import Outcome, Status
 from skipctl.support.errors import SkipctlError
-from skipctl.support.reading import read_json
+from skipctl.support.reading import read_json, stored_version
 from skipctl.support.writing import write_atomically
 
 VERSION = 1
@@ -57,7 +60,15 @@ def _write_run(run: Outcome) -> dict[str, Any]:
     return stored
 
 
+def _check_name(text: str) -> str:
+    if b"\0" in os.fsencode(text):  # which itself refuses what no name can be encoded from
+        raise ValueError("it holds a NUL")
+    return text
+
+
 Run = Annotated[Outcome, PlainValidator(_read_run), PlainSerializer(_write_run)]
+Name = Annotated[str, AfterValidator(_check_name)]
+"""It is given to the system or to git."""
 
 
 class Result(BaseModel):
@@ -120,14 +131,28 @@ class MachineFacts(create_model("Facts", **_FACT_FIELDS)):  # type: ignore[misc]
     pci_id: str | None = None
     sources: dict[str, str] = Field(default_factory=dict)
 
+    # Spelled another way, a machine would be no target, and its failures would block no edit.
+    @field_validator("platform", "backend", "pci_id", "os")
+    @classmethod
+    def _word(cls, word: str | None) -> str | None:
+        return word and word.strip().lower()
+
+    @field_validator("tags")
+    @classmethod
+    def _words(cls, words: list[str]) -> list[str]:
+        return [word.strip().lower() for word in words]
+
     def as_machine(self, table: PlatformTable) -> Machine:
-        return Machine.from_json(self.model_dump(exclude={"name"}), table)
+        facts = self.model_dump(exclude={"name"})
+        if self.platform:
+            facts["platform"] = table.lookup(self.platform) or self.platform
+        return Machine.from_json(facts, table)
 
 
 class SkipResult(BaseModel):
     """A skip in test code, and what happened with it switched off."""
 
-    file: str
+    file: Name
     """From the database's parent folder, or absolute if it lies outside the repository."""
     line: int
     form: str
@@ -158,8 +183,8 @@ class Evidence(BaseModel):
     version: int = VERSION
     skipctl: str = __version__
     time: AwareDatetime
-    commit: str | None = None
-    uncommitted: dict[str, str | None] = {}
+    commit: Name | None = None
+    uncommitted: dict[Name, Name | None] = {}
     """The code that differed from the commit: git's id of each file, or None if it was deleted."""
     machine: MachineFacts
     gpu_found: bool | None = None
@@ -210,15 +235,18 @@ def looks_like_evidence(path: Path) -> bool:
 
 def read_evidence(path: Path) -> Evidence:
     data = read_json(path)
-    if not isinstance(data, dict) or not isinstance(data.get("version"), int):
+    version = stored_version(data)
+    if version is None:
         raise SkipctlError("this is not evidence; `skipctl verify -o FILE` writes it", path)
-    if data["version"] > VERSION:
-        raise SkipctlError(f"evidence version {data['version']} is newer; upgrade skipctl", path)
+    if version > VERSION:
+        raise SkipctlError(f"evidence version {version} is newer; upgrade skipctl", path)
     try:
-        return Evidence.model_validate(data)
+        evidence = Evidence.model_validate(data)
+        evidence.machine.os = evidence.machine.os and canonical_os(evidence.machine.os)
+        return evidence
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise SkipctlError(
-            f"damaged evidence ({place}: {first['msg']}); verify again", path
-        ) from None
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except ValueError as error:
+        cause = f"machine.os: {error}"
+    raise SkipctlError(f"damaged evidence ({cause}); verify again", path)

@@ -16,6 +16,12 @@ from skipctl.support.errors import SkipctlError
 from skipctl.support.text import strip_paste_artifacts
 
 STDIN = Path("-")
+# By the start of the text at which the parser stops.
+_NOT_JSON = (
+    (("<<<<<<<", "======="), "resolve the merge conflict"),
+    (("//", "/*", "#"), "JSON has no comments; remove this one"),
+    (("```",), "remove the lines with ```"),
+)
 
 
 def decode(content: bytes, path: Path) -> tuple[str, str]:
@@ -107,7 +113,7 @@ def parse_json(text: str, path: Path) -> list[Any]:
             documents.append(document)
     except json.JSONDecodeError as error:
         raise SkipctlError(
-            f"not valid JSON ({error.msg}); is it cut short, or another kind of file?",
+            f"not valid JSON ({error.msg}); {_json_advice(text, error.pos)}",
             path,
             error.lineno,
             error.colno,
@@ -118,6 +124,27 @@ def parse_json(text: str, path: Path) -> list[Any]:
     if not documents:
         raise SkipctlError("the file is empty; it should hold JSON", path)
     return documents
+
+
+def _json_advice(text: str, position: int) -> str:
+    for starts, advice in _NOT_JSON:
+        if text.startswith(starts, position):
+            return advice
+    # Python 3.13 stops at the comma, and earlier versions at the bracket.
+    before, after = (
+        text[max(position - 200, 0) : position].rstrip(),
+        text[position : position + 200],
+    )
+    if re.match(r",\s*[\]}]", before[-1:] + after) or re.match(r",\s*[\]}]", after):
+        return "remove the comma before the closing bracket"
+    return "is it cut short, or another kind of file?"
+
+
+def stored_version(data: Any) -> int | None:
+    """Return a JSON file's format version. Tools that rewrite JSON may spell 1 as "1" or 1.0."""
+    text = str(data.get("version")) if isinstance(data, dict) else ""
+    found = re.fullmatch(r"([0-9]{1,99})(?:\.0)?", text)
+    return int(found[1]) if found else None
 
 
 def read_json(path: Path) -> Any:

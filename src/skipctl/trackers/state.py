@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from skipctl.model.links import tickets_of
 from skipctl.rules.rules import Issue
 from skipctl.support.errors import SkipctlError
-from skipctl.support.reading import read_json
+from skipctl.support.reading import read_json, stored_version
 from skipctl.support.writing import write_atomically
 
 FILE = "trackers.json"
@@ -41,8 +41,7 @@ class TrackerState(BaseModel):
         if not path.exists():
             return cls()
         data = read_json(path)
-        version = data.get("version") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > VERSION:
+        if (version := stored_version(data)) and version > VERSION:
             raise SkipctlError(f"version {version} is newer; upgrade skipctl", path, 1)
         try:
             return cls.model_validate(data)

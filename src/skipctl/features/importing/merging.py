@@ -24,7 +24,7 @@ from skipctl.formats.entries import ImportedEntries, Suite
 from skipctl.model.links import link_key, parse_ticket
 from skipctl.rules.rules import Issue, Rule
 from skipctl.support.errors import SkipctlError
-from skipctl.support.reading import parse_json
+from skipctl.support.reading import parse_json, stored_version
 
 RECORD_FILE = "imports.json"
 RECORD_VERSION = 1
@@ -38,9 +38,9 @@ class Record:
         data: Any = {"version": RECORD_VERSION, "imported": {}}
         if text:
             data = parse_json(text, path)[0]
+        if (version := stored_version(data)) and version > RECORD_VERSION:
+            raise SkipctlError(f"version {version} is newer; upgrade skipctl", path)
         try:
-            if data["version"] > RECORD_VERSION:
-                raise SkipctlError(f"version {data['version']} is newer; upgrade skipctl", path)
             self._all = {name: set(map(str, hashes)) for name, hashes in data["imported"].items()}
         except (KeyError, TypeError, AttributeError):
             raise SkipctlError("this file is damaged; restore it, or delete it", path) from None

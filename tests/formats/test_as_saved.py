@@ -1,0 +1,86 @@
+"""Files as people type them, and as spreadsheets and other tools save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from skipctl.results.evidence import read_evidence
+from skipctl.support.errors import SkipctlError
+from skipctl.support.reading import parse_json
+from skipctl.trackers.state import TrackerState
+from tests.support.memory import TABLE
+from tests.support.project import REPOSITORY
+
+EVIDENCE = json.loads((REPOSITORY / "tests/stored/v1/evidence-rehearsed.json").read_text())
+
+
+def evidence(tmp_path, version=1, **facts):
+    data = {**EVIDENCE, "version": version, "machine": {**EVIDENCE["machine"], **facts}}
+    (tmp_path / "e.json").write_text(json.dumps(data))
+    return read_evidence(tmp_path / "e.json")
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"platform": " BMG "},
+        {"platform": "Arc B580"},
+        {"os": "Linux "},
+        {"backend": "XPU"},
+        {"tags": ["Rolling "]},
+    ],
+)
+def test_a_machine_in_evidence_is_the_same_in_any_spelling(tmp_path, facts):
+    machine = evidence(tmp_path, **facts).machine.as_machine(TABLE)
+    assert (machine.lineage[0], machine.backend) == ("bmg", "xpu")
+    assert (machine.os, machine.tags) == ("linux", {"rolling"})
+
+
+def test_an_unknown_system_in_evidence_is_named(tmp_path):
+    with pytest.raises(SkipctlError, match=r"machine\.os: .*did you mean 'linux'"):
+        evidence(tmp_path, os="linux.")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"commit": "a\0"},
+        {"uncommitted": {"a\0.py": None}},
+        {"skips": [{"file": "\0"}]},
+    ],
+)
+def test_a_name_that_no_system_takes_is_damage(tmp_path, damage):
+    (tmp_path / "e.json").write_text(json.dumps({**EVIDENCE, **damage}))
+    with pytest.raises(SkipctlError, match=r"damaged evidence .* NUL"):
+        read_evidence(tmp_path / "e.json")
+
+
+@pytest.mark.parametrize("spell", [str, float])
+def test_a_version_may_be_text_or_have_a_point(project, tmp_path, spell):
+    project.write("ids.txt", "test_a\n")
+    for version, is_newer in ((spell(1), False), (spell(2), True)):
+        project.write("skiplists/trackers.json", json.dumps({"version": version}))
+        project.write("skiplists/imports.json", json.dumps({"version": version, "imported": {}}))
+        done = project.skipctl("import", "list", "ids.txt", status=2 if is_newer else 0)
+        assert ("upgrade skipctl" in done.stderr) == is_newer
+    assert evidence(tmp_path, spell(1)).version == 1
+    with pytest.raises(SkipctlError, match="version 2 is newer"):
+        evidence(tmp_path, spell(2))
+    with pytest.raises(SkipctlError, match="version 2 is newer"):
+        TrackerState.read(project.db)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('[\n<<<<<<< HEAD\n"a"\n=======\n"b"\n>>>>>>> other\n]', "merge conflict"),
+        ("// mine\n{}", "no comments"),
+        ("```json\n{}\n```", "lines with ```"),
+        ('{"a": [1,\n  ]}', "remove the comma"),
+        ('{"a": [1,', "cut short"),
+    ],
+)
+def test_why_a_file_is_not_json(text, advice):
+    with pytest.raises(SkipctlError, match=advice):
+        parse_json(text, Path("a.json"))
