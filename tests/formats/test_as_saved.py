@@ -9,7 +9,7 @@ from skipctl.results.evidence import read_evidence
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import parse_json
 from skipctl.trackers.state import TrackerState
-from tests.support.memory import TABLE
+from tests.support.memory import TABLE, database
 from tests.support.project import REPOSITORY
 
 EVIDENCE = json.loads((REPOSITORY / "tests/stored/v1/evidence-rehearsed.json").read_text())
@@ -84,3 +84,34 @@ def test_a_version_may_be_text_or_have_a_point(project, tmp_path, spell):
 def test_why_a_file_is_not_json(text, advice):
     with pytest.raises(SkipctlError, match=advice):
         parse_json(text, Path("a.json"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "arguments"),
+    [
+        ("-W error", ["-W", "error"]),
+        ("""-m "not slow" -k 'a#1' -x""", ["-m", "not slow", "-k", "a#1", "-x"]),
+        (r"--ignore tests\old", ["--ignore", r"tests\old"]),
+        ("--a=1 --b=2", ["--a=1", "--b=2"]),
+        ("-m not slow", ["-m not slow"]),
+        ("--deselect=t.py::test_a[1 2]", ["--deselect=t.py::test_a[1 2]"]),
+        ("my tests", ["my tests"]),
+        ("--a='b'", ["--a='b'"]),
+        (["-W error"], ["-W error"]),
+    ],
+)
+def test_arguments_may_be_typed_as_one_line(typed, arguments):
+    issue = {"title": "A", "reproduce": {"pytest_args": typed}}
+    db = database({"a": issue}, suite={"pytest_args": typed, "health_check": typed})
+    suite = db.config.suite
+    assert suite.pytest_args == suite.health_check == db.issues[0].reproduce == arguments
+
+
+def test_an_open_quote_in_arguments_is_named():
+    with pytest.raises(SkipctlError, match="pytest_args: a quote is not closed"):
+        database({}, suite={"pytest_args": "-x -k 'a"})
+
+
+def test_an_empty_title_is_not_blamed_on_a_rule():
+    with pytest.raises(SkipctlError, match="2:1: title: this value is empty; write one"):
+        database({"a": "version: 1\ntitle: #12 is back\n"})

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -26,6 +27,8 @@ _EMPTY = (
     "this value is empty, so the rule would match everything or nothing; give a value "
     "(in quotes, like '...'), or remove the key"
 )
+# pytest takes each of these as one argument, spaces and all.
+_ONE_OPTION = re.compile(r"""(?:-[km] |--[\w-]+=)(?:(?!\s-)[^'"])*""")
 _NAMED_MONTH_FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
 
 
@@ -41,7 +44,7 @@ def _text(value: Any) -> Any:
     if isinstance(value, (list, dict)):
         raise ValueError("expected one text value; if this is text, put it in single quotes")
     if value is None or not str(value).strip():
-        raise ValueError(_EMPTY)
+        raise ValueError("this value is empty; write one, in quotes if it starts with '#'")
     if re.search("[\0\ud800-\udfff]", value):
         raise ValueError("this text has an escape that is not a valid character; remove it")
     return value
@@ -57,6 +60,20 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def _command_words(value: Any) -> Any:
+    """Read a line of options as it is typed in a shell. A backslash stays, for Windows paths."""
+    if not isinstance(value, str) or len(value.split()) < 2 or _ONE_OPTION.fullmatch(value):
+        return value
+    if not re.search(r"(?<!\S)--?\w", value):  # a path may have spaces
+        return value
+    words = shlex.shlex(value, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
+    try:
+        return list(words)
+    except ValueError:
+        raise ValueError("a quote is not closed; close it, or write a list: [-W, error]") from None
 
 
 class _OrOneValue:
@@ -140,6 +157,7 @@ Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": "string", 
 Value = Annotated[
     str, BeforeValidator(lambda value: value if value == "" else _text(value)), _ANY_SCALAR
 ]
+Arguments = Annotated[Many[Value], BeforeValidator(_command_words)]
 Boolean = Annotated[bool, BeforeValidator(_boolean)]
 Version = Annotated[int, BeforeValidator(_version), WithJsonSchema({"const": FORMAT_VERSION})]
 Date = Annotated[

@@ -77,7 +77,7 @@ class RuleModel(Model):
 class Reproduce(Model):
     """What the failing run had beyond `suite`."""
 
-    pytest_args: Many[Value] = []
+    pytest_args: fields.Arguments = []
 
 
 class IssueModel(Model):
@@ -134,13 +134,15 @@ class SuiteSettings(Model):
 
     paths: Many[Text] = Field([], description="The suite, from the database's parent folder.")
     cwd: Text | None = Field(None, description="Where tests run, if not in that folder itself.")
-    pytest_args: Many[Value] = []
+    pytest_args: fields.Arguments = []
     env: Section[dict[Variable, Value]] = {}
     timeout: float = Field(600, gt=0, le=1e6, description="Seconds for one test.")
     import_timeout: float | None = Field(
         None, gt=0, le=1e6, description="Seconds to import one file; by default `timeout`, or 15."
     )
-    health_check: Many[Value] = Field([], description="A command that exits 0 if the GPU works.")
+    health_check: fields.Arguments = Field(
+        [], description="A command that exits 0 if the GPU works."
+    )
     fatal_errors: Many[fields.Signature] = Field(
         [], description="More errors after which a process is unusable, written like `error`."
     )
