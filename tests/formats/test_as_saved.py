@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from skipctl.formats import accuracy, github_issues
+from skipctl.results.accuracy import read_accuracy
 from skipctl.results.evidence import read_evidence
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import parse_json
@@ -13,6 +15,7 @@ from tests.support.memory import TABLE, database
 from tests.support.project import REPOSITORY
 
 EVIDENCE = json.loads((REPOSITORY / "tests/stored/v1/evidence-rehearsed.json").read_text())
+RESULTS = Path("torchbench_float16_training.csv")
 
 
 def evidence(tmp_path, version=1, **facts):
@@ -115,3 +118,27 @@ def test_an_open_quote_in_arguments_is_named():
 def test_an_empty_title_is_not_blamed_on_a_rule():
     with pytest.raises(SkipctlError, match="2:1: title: this value is empty; write one"):
         database({"a": "version: 1\ntitle: #12 is back\n"})
+
+
+def test_a_cell_may_have_several_lines():
+    table = 'name,note,accuracy\n# a,"b\nm,"one\nn,,pass",fail_accuracy\no,,pass\n'
+    assert [(outcome.id, outcome.error) for outcome in read_accuracy(table, RESULTS)] == [
+        ("torchbench/training::m[float16]", "fail_accuracy"),
+        ("torchbench/training::o[float16]", ""),
+    ]
+
+
+def test_an_open_quote_swallows_no_rows():
+    with pytest.raises(SkipctlError, match='csv:2: a cell opens with "'):
+        list(read_accuracy('name,accuracy\nm,"pass\nn,fail_accuracy\n', RESULTS))
+
+
+@pytest.mark.parametrize("row", ['"m\nn",fail_accuracy', "m,\uff50ass"])
+def test_an_odd_name_or_status_makes_no_rule(tmp_path, row):
+    (tmp_path / RESULTS).write_text(f"name,float16\n{row}\n", encoding="utf-8")
+    imported = accuracy.read(tmp_path / RESULTS)
+    assert (imported.entries, imported.left_out) == ([], {"not understood": 1})
+
+
+def test_a_title_loses_what_a_terminal_left_in_it():
+    assert github_issues.clean_title("\x1b[31m[Bug] It\0 fails\x1b[0m") == "It fails"

@@ -94,8 +94,8 @@ def _read_row(
     row: Row, suite: str, mode: str, tag: str | None, imported: ImportedEntries, path: Path
 ) -> None:
     model = row.cells.get("name", "")
-    if row.surplus or not model:
-        message = "the row has no name, or more cells than the header"
+    if row.surplus or not model or "\n" in model:
+        message = "the row has no name on one line, or more cells than the header"
         imported.leave_out(NOT_UNDERSTOOD, path, row.line, message)
         return
     links = tuple(find_links(" ".join(row.comments)))
@@ -107,7 +107,7 @@ def _read_row(
         dtype, status = lookup_dtype(column), usual_status(cell)
         if not status or is_pass(status):
             imported.leave_out(INACTIVE, path, row.line)
-        elif dtype is None or not re.fullmatch(r"\w+", status):
+        elif dtype is None or not re.fullmatch(r"\w+", status, re.ASCII):
             message = f"{column!r} is not a dtype, or {cell!r} is not a status"
             imported.leave_out(NOT_UNDERSTOOD, path, row.line, message)
         else:

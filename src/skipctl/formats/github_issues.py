@@ -18,7 +18,7 @@ from skipctl.machine.platforms import PlatformTable
 from skipctl.model.nodeid import without_steps_up
 from skipctl.results.names import id_from_dotted
 from skipctl.support.errors import SkipctlError
-from skipctl.support.text import slug
+from skipctl.support.text import slug, strip_paste_artifacts
 
 LABELS = ("skipped", "skipped_bmg", "skipped_windows", "skipped_dpclang")
 _CHECKOUT = "third_party/torch-xpu-ops/"
@@ -72,9 +72,8 @@ def _stray_lines(body: str, cases: Sequence[Case]) -> Iterator[int]:
 
 
 def clean_title(title: str) -> str:
-    return re.sub(
-        r"^\s*\[(?:Bug Skip|CI Failure|Bug)\]:?\s*", "", " ".join(title.split()), flags=re.I
-    )
+    words = " ".join(strip_paste_artifacts(title).split())
+    return re.sub(r"^\[(?:Bug Skip|CI Failure|Bug)\]:?\s*", "", words, flags=re.I)
 
 
 def read(

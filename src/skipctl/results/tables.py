@@ -1,8 +1,9 @@
 """CSV as spreadsheets save it: any separator or letter case, blank rows, a title on top."""
 
 import csv
+import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +24,11 @@ class Row(NamedTuple):
     surplus: list[str]
 
 
-def _split(line: str, separator: str) -> list[str]:
+def _split(line: str, separator: str, following: Iterable[str] = ()) -> list[str]:
+    """`following` is read only while a cell's quote is open."""
     try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        lines = itertools.chain([line], following)
+        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
         return [cell.strip() for cell in cells]
     except csv.Error:
         return [line]
@@ -39,15 +42,23 @@ def header_of(line: str, required: Collection[str]) -> tuple[str, list[str]] | N
     return None
 
 
+def _rest_of_cell(lines: Iterator[tuple[int, str]], path: Path, start: int) -> Iterator[str]:
+    for _, line in lines:
+        yield f"\n{line}"
+    raise SkipctlError('a cell opens with " and never closes; is the file cut short?', path, start)
+
+
 def read_rows(text: str, path: Path, required: Collection[str]) -> Iterator[Row]:
     header = None
     comments: list[str] = []
-    for number, line in enumerate(strip_paste_artifacts(text).split("\n"), 1):
+    lines = enumerate(strip_paste_artifacts(text).split("\n"), 1)
+    for number, line in lines:
         if header is None:
             header = header_of(line, required)
             continue
         separator, names = header
-        cells = _split(line, separator)
+        is_comment = line.lstrip().startswith("#")  # it is typed, so its quotes need not match
+        cells = _split(line, separator, () if is_comment else _rest_of_cell(lines, path, number))
         lowered = [cell.lower() for cell in cells]
         if not any(cells) or lowered[0] in ("```", "total") or lowered == names:
             continue
