@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from reference import commands, plugin_options, table
+from reference import command_index, commands, plugin_options, table
 from transcripts import with_real_output
 
 from skipctl.database.schema import json_schema
@@ -71,7 +71,15 @@ def stated_limits():
 
 MAKERS = {
     maker.__name__: maker
-    for maker in (platforms, dtypes, findings, stated_limits, commands, plugin_options)
+    for maker in (
+        platforms,
+        dtypes,
+        findings,
+        stated_limits,
+        command_index,
+        commands,
+        plugin_options,
+    )
 }
 
 

@@ -12,9 +12,14 @@ from collections import Counter
 import click
 
 from skipctl import cli
+from skipctl.cli.options import condition_options, machine_options
 
-_SHARED_BY = 4
+_SHARED_BY = 3
 """An option that this many commands have is described once, at the top."""
+_SET_INTRODUCTIONS = (
+    "They describe one machine, in place of [detection](machines.md).",
+    "They say on which machines a rule applies.",
+)
 
 
 def table(headings, rows):
@@ -27,15 +32,6 @@ def _option_table(options):
         for name, text in options
     ]
     return table(("option", "meaning"), rows)
-
-
-def _contexts(parent):
-    """Yield a context for every command, and for the commands of a group after it."""
-    for name in parent.command.list_commands(parent):
-        context = click.Context(parent.command.get_command(parent, name), parent, name)
-        yield context
-        if isinstance(context.command, click.Group):
-            yield from _contexts(context)
 
 
 def _options(context):
@@ -54,31 +50,62 @@ def _paragraph(text):
     return f"```text\n{text[2:]}\n```\n"
 
 
-def _section(context, shared):
-    command = context.command
+def _options_of(decorator):
+    return _options(click.Context(click.command()(decorator(lambda: None))))
+
+
+def _flag(option):
+    return re.search(r"--[\w-]+", option[0])[0]
+
+
+def _section(context, sets, shared):
+    command, own = context.command, _options(context)
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
-    parts = [f"## {context.command_path}\n", f"`{usage}`\n"]
-    parts += map(_paragraph, inspect.cleandoc(command.help).split("\n\n"))
-    if own := [option for option in _options(context) if option not in shared]:
+    first, *rest = map(_paragraph, inspect.cleandoc(command.help).split("\n\n"))
+    also = [f"`{_flag(option)}`" for option in own if option in shared]
+    for title, members in sets.items():
+        if set(members) <= set(own):
+            also.append(f"the [{title.lower()}](#{_anchor(title)})")
+            own = [option for option in own if option not in members]
+    parts = [f"### {context.command_path}\n", f"`{usage}`, with {', '.join(also)}\n", first, *rest]
+    if own := [option for option in own if option not in shared]:
         parts.append(_option_table(own))
-    if names := [re.search(r"--[\w-]+", o[0])[0] for o in _options(context) if o in shared]:
-        parts.append(f"[Shared options](#shared-options): `{'`, `'.join(names)}`.\n")
     return "\n".join(parts)
 
 
+def _anchor(title):
+    return title.lower().replace(" ", "-")
+
+
+def command_index():
+    rows = [
+        (job, ", ".join(f"[{name}](#skipctl-{name})" for name in names))
+        for job, names in cli.JOBS.items()
+    ]
+    return table(("job", "commands"), rows)
+
+
 def commands():
-    contexts = list(_contexts(click.Context(cli.group, info_name="skipctl")))
-    uses = Counter(option for context in contexts for option in _options(context))
+    parent = click.Context(cli.group, info_name="skipctl")
+    contexts = {
+        name: click.Context(cli.group.get_command(parent, name), parent, name)
+        for name in cli.COMMANDS
+    }
+    sets = {
+        "Machine options": _options_of(machine_options),
+        "Condition options": _options_of(condition_options),
+    }
+    uses = Counter(option for context in contexts.values() for option in _options(context))
+    for members in sets.values():
+        for option in members:
+            del uses[option]
     shared = [option for option, number in uses.items() if number >= _SHARED_BY]
-    index = [(f"[{name}](#skipctl-{name})", summary) for name, summary in cli.COMMANDS.items()]
-    return "\n".join(
-        [
-            table(("command", "purpose"), index),
-            "## Shared options\n",
-            _option_table(shared),
-            *(_section(context, shared) for context in contexts),
-        ]
-    )
+    parts = ["### Shared options\n", _option_table(shared)]
+    for (title, members), intro in zip(sets.items(), _SET_INTRODUCTIONS, strict=True):
+        parts += [f"### {title}\n", f"{intro}\n", _option_table(members)]
+    for job, names in cli.JOBS.items():
+        parts += [f"## {job}\n", *(_section(contexts[name], sets, shared) for name in names)]
+    return "\n".join(parts)
 
 
 def plugin_options():

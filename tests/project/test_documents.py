@@ -118,8 +118,8 @@ def test_commands_in_the_docs_and_in_help_parse():
 
 
 def test_the_plugins_options_in_the_docs_exist():
-    reference = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8")
-    generated = reference.partition("<!-- generated: plugin_options -->")[2]
+    reference = (REPOSITORY / "docs/plugin.md").read_text(encoding="utf-8")
+    generated = reference.partition("<!-- generated: plugin_options -->")[2].partition("<!--")[0]
     named = {
         option
         for page in PAGES
@@ -128,10 +128,18 @@ def test_the_plugins_options_in_the_docs_exist():
     assert named == set(re.findall(r"--skipctl-\w+", generated))
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_between_pages():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = page.parent / (name or page.name)
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {link}"
 
 
 def test_the_oldest_versions_are_the_declared_ones():

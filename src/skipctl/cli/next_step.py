@@ -71,7 +71,7 @@ def lint() -> Step | None:
 
 
 def list_here() -> Step | None:
-    return skipctl("see this machine's known issues", "list", *(machine() or ["--here"]))
+    return skipctl("see the machine's known issues", "list", *(machine() or ["--here"]))
 
 
 def given(name: str) -> list[str]:
