@@ -20,10 +20,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 from skipctl.database import emit, layout
 from skipctl.database.loading import Database, Document, load_database
 from skipctl.database.outputs import tidy_database
-from skipctl.support import limits
+from skipctl.support import limits, sharing
 from skipctl.support.errors import SkipctlError, display_path
+from skipctl.support.processes import handling_stops
 from skipctl.support.reading import decode, read_bytes
-from skipctl.support.writing import stage, unwritable
+from skipctl.support.writing import stage, unwritable, write_atomically
 
 _LOCK_SECONDS = 60
 
@@ -134,7 +135,7 @@ class Changes:
                 raise unwritable(folder, error) from None
             finally:
                 for path in staged.values():
-                    path.unlink(missing_ok=True)
+                    sharing.discard(path)
 
     def check_moves(self) -> None:
         for old, new in self._moves.items():
@@ -151,22 +152,36 @@ class Changes:
         try:
             # The configuration first: the files that follow may use its new words.
             for name in sorted(self.contents, key=lambda name: not layout.is_config(name)):
+                path = folder / name
                 if name in staged:
-                    staged[name].replace((folder / name).resolve())
+                    sharing.replace(staged[name], path.resolve())
                 else:
-                    (folder / name).unlink()
+                    sharing.remove(path)
                 done.append(name)
             for old, new in self._moves.items():
+                path = folder / old
                 (folder / new).parent.mkdir(parents=True, exist_ok=True)
-                (folder / old).rename(folder / new)
-        except OSError:
-            for name in done:
-                path = (folder / name).resolve()
+                sharing.patiently(functools.partial(path.rename, folder / new))
+        except OSError as error:
+            self._undo(done)
+            raise unwritable(path, error) from None
+
+    def _undo(self, names: list[str]) -> None:
+        left = []
+        for name in names:
+            path = (self.database.folder / name).resolve()
+            try:
                 if name in self._originals:
-                    stage(path, self._originals[name]).replace(path)
+                    write_atomically(path, self._originals[name])
                 else:
-                    path.unlink()
-            raise
+                    sharing.remove(path)
+            except (OSError, SkipctlError):
+                left.append(display_path(path))
+        if left:
+            raise SkipctlError(
+                f"the edit failed, and could not be undone in {', '.join(left)}; close the "
+                "programs that have the database open, and restore that from git"
+            )
 
 
 def _lines(content: bytes | None, path: Path) -> list[str]:
@@ -182,15 +197,17 @@ def _lines(content: bytes | None, path: Path) -> list[str]:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    is_main_thread = threading.current_thread() == threading.main_thread()
-    if not is_main_thread or not hasattr(signal, "pthread_sigmask"):
+    """Put signals off until the end. Windows has no mask that would block them."""
+    if threading.current_thread() != threading.main_thread():
         yield
         return
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    received: list[int] = []
     try:
-        yield
+        with handling_stops(received.append):
+            yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+        for number in received[:1]:
+            signal.raise_signal(number)
 
 
 @functools.cache

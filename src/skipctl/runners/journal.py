@@ -23,6 +23,7 @@ from skipctl.pytest_io.options import effective_arguments
 from skipctl.pytest_io.reports import error_of, import_error, is_test_file
 from skipctl.runners.recorder import Recorder
 from skipctl.runners.selection import Selection
+from skipctl.support.sharing import patiently
 
 Wrapper = Generator[None, Any, None]
 _POLL_SECONDS = 0.01
@@ -168,7 +169,8 @@ class Journal:
         path = Path(self._task["selection"])
         while not path.exists():
             time.sleep(_POLL_SECONDS)
-        return Selection(**json.loads(path.read_bytes()))
+        # On Windows it can be seen, but not opened, while it is being renamed.
+        return Selection(**json.loads(patiently(path.read_bytes)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:

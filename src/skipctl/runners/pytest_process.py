@@ -9,6 +9,7 @@ from skipctl.runners.context import RunContext
 from skipctl.runners.process_result import ProcessResult
 from skipctl.runners.selection import Selection, Task
 from skipctl.runners.supervisor import Child, StopSignal, python_command
+from skipctl.support import sharing
 
 Watch = Callable[[ProcessResult], None]
 
@@ -51,5 +52,5 @@ class PytestProcess(Child):
         with self:
             staged = self._selection.with_suffix(".new")
             staged.write_text(json.dumps(asdict(selection)))
-            staged.replace(self._selection)
+            sharing.replace(staged, self._selection)
             return self.wait(watch=watch)

@@ -3,17 +3,17 @@
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from skipctl.runners.context import RunContext
 from skipctl.runners.process_result import ProcessResult
+from skipctl.support.processes import handling_stops
+from skipctl.support.sharing import scratch_folder
 from skipctl.support.text import strip_ansi
 
 Event = dict[str, Any]
@@ -60,16 +60,9 @@ class StopSignal:
         self.is_interrupted = True
         self.set("interrupted")
 
-    @contextlib.contextmanager
-    def on_signals(self) -> Iterator[None]:
+    def on_signals(self) -> contextlib.AbstractContextManager[None]:
         """Ctrl-C and a cancelled CI job end the children first, and results are still written."""
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        previous = [signal.signal(number, lambda *_: self.interrupt()) for number in numbers]
-        try:
-            yield
-        finally:
-            for number, earlier in zip(numbers, previous, strict=True):
-                signal.signal(number, earlier)
+        return handling_stops(lambda _: self.interrupt())
 
     def check(self) -> None:
         if self.reason:
@@ -87,8 +80,7 @@ class Child(contextlib.ExitStack):
         super().__init__()
         self._context = context
         self._stop = stop
-        folder = tempfile.TemporaryDirectory(prefix="skipctl-", ignore_cleanup_errors=True)
-        self.scratch = Path(self.enter_context(folder))
+        self.scratch = self.enter_context(scratch_folder())
         self.journal = self.scratch / "journal"
         self._read_up_to: dict[Path, int] = {}
         self._log = self.scratch / "output"

@@ -4,19 +4,35 @@ import contextlib
 import functools
 import os
 import stat
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from skipctl.support.errors import SkipctlError
+from skipctl.support import sharing
+from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.staging import remove_abandoned, staged_name
 
 # A run writes thousands of files into one folder, which is listed only for the first.
 _tidy_once = functools.cache(remove_abandoned)
 
 
+class UnwritableError(SkipctlError):
+    def __init__(self, path: Path, error: OSError, content: bytes = b"") -> None:
+        self.cause = cause_of_failure(error)
+        super().__init__(f"cannot write this file: {self.cause}; nothing was changed", path)
+        self.path = path
+        self.content = content
+
+
+def cause_of_failure(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    if isinstance(error, PermissionError):
+        return f"{cause} (it is read-only, or another program has it open)"
+    return cause
+
+
 def unwritable(path: Path, error: OSError) -> SkipctlError:
-    return SkipctlError(
-        f"cannot write this file: {error.strerror or error}; nothing was changed", path
-    )
+    return UnwritableError(path, error)
 
 
 def stage(path: Path, content: bytes) -> Path:
@@ -32,7 +48,7 @@ def stage(path: Path, content: bytes) -> Path:
         with contextlib.suppress(FileNotFoundError):
             staged.chmod(stat.S_IMODE(path.stat().st_mode))
     except BaseException:
-        staged.unlink(missing_ok=True)
+        sharing.discard(staged)
         raise
     return staged
 
@@ -46,11 +62,29 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         target = path.resolve()
         staged = stage(target, data)
         try:
-            staged.replace(target)
+            sharing.replace(staged, target)
         finally:
-            staged.unlink(missing_ok=True)
+            sharing.discard(staged)
     except OSError as error:
-        raise unwritable(path, error) from None
+        raise UnwritableError(path, error, data) from None
+
+
+@contextlib.contextmanager
+def never_lost() -> Iterator[None]:
+    """For the result of a long run: if its file cannot be written, save it under another name."""
+    try:
+        yield
+    except UnwritableError as error:
+        path = error.path
+        name = f"{path.stem}-saved-{os.urandom(3).hex()}{path.suffix}"
+        beside = [path.with_name(name)] if path.is_file() or not path.exists() else []
+        for other in (*beside, Path(tempfile.gettempdir(), name)):
+            with contextlib.suppress(UnwritableError):
+                write_atomically(other, error.content)
+                problem = f"cannot write this file: {error.cause}"
+                saved = f"the results are saved as {display_path(other)} instead"
+                raise SkipctlError(f"{problem}; {saved}", path) from None
+        raise
 
 
 def check_writable(path: Path) -> None:
@@ -60,6 +94,6 @@ def check_writable(path: Path) -> None:
     if path.exists() and not path.is_file():
         return
     try:
-        stage(path.resolve(), b"").unlink()
+        sharing.discard(stage(path.resolve(), b""))
     except OSError as error:
         raise unwritable(path, error) from None

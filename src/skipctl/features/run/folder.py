@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ import filelock
 from skipctl.model.outcome import Outcome
 from skipctl.model.run_record import RunRecord
 from skipctl.results.junit_writer import junit_xml
-from skipctl.support.errors import SkipctlError
+from skipctl.support import sharing
+from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import read_json
 from skipctl.support.text import slug
-from skipctl.support.writing import unwritable, write_atomically
+from skipctl.support.writing import UnwritableError, unwritable, write_atomically
 
 _VERSION = 1
 
@@ -50,8 +51,9 @@ class RunFolder:
         with lock:
             self.record = self._earlier_record(identity) if self._manifest.exists() else record
             manifest = {"version": _VERSION, "record": self.record.to_text(), "identity": identity}
-            write_atomically(self._manifest, json.dumps(manifest, indent=1))
-            self.set_unfinished("it was killed, or is still going on")
+            if not self._manifest.exists():
+                write_atomically(self._manifest, json.dumps(manifest, indent=1))
+            self._set_unfinished("it was killed, or is still going on")
             yield
         if not self._unfinished.exists():
             shutil.rmtree(self._progress, ignore_errors=True)
@@ -69,13 +71,28 @@ class RunFolder:
             raise SkipctlError(f"{problem}; start anew in an empty folder", self.path)
         return record
 
-    def set_unfinished(self, reason: str | None) -> None:
+    def _set_unfinished(self, reason: str | None) -> None:
         """While this file is there, `check` knows that tests are missing."""
         if reason is None:
-            self._unfinished.unlink()
+            _remove(self._unfinished)
         else:
             problem = f"the run did not finish: {reason}; go on with `skipctl run --resume`"
             write_atomically(self._unfinished, junit_xml("skipctl", [], self.record, problem))
+
+    def close(self, files: Sequence[str], stopped: str | None) -> None:
+        """Write the results that are still missing. `stopped` is why the run ended early."""
+        try:
+            unfinished = {file for file in files if not self.is_finished(file)}
+            for file in files:
+                if file in unfinished or self._paths(file)[1].with_suffix(".held").exists():
+                    self._publish(file)
+            self._set_unfinished(stopped if unfinished else None)
+        except UnwritableError as error:
+            raise SkipctlError(
+                f"cannot change this file: {error.cause}; the results are saved in "
+                f"{display_path(self._progress)}, and the same command with --resume writes them",
+                error.path,
+            ) from None
 
     def _paths(self, file: str) -> tuple[Path, Path]:
         """Return where a test file's results go, and its progress while it is not finished."""
@@ -94,27 +111,41 @@ class RunFolder:
         if not progress.exists():
             return []
         # After a kill, the last line may be cut short.
-        *lines, _ = progress.read_text().split("\n")
+        *lines, _ = sharing.patiently(progress.read_text).split("\n")
         return [Outcome.from_json(json.loads(line)) for line in lines]
 
     def restart(self, file: str, outcomes: Iterable[Outcome]) -> None:
         """Make a file unfinished, with only these outcomes."""
         progress = self._paths(file)[1]
-        progress.with_suffix(".done").unlink(missing_ok=True)
+        _remove(progress.with_suffix(".done"))
         write_atomically(progress, _lines(outcomes))
 
     def append(self, file: str, outcomes: Iterable[Outcome]) -> None:
-        with self._paths(file)[1].open("a") as progress:
+        with sharing.patiently(lambda: self._paths(file)[1].open("a")) as progress:
             progress.write(_lines(outcomes))
 
-    def publish(self, file: str, *, is_finished: bool) -> None:
+    def finish(self, file: str) -> None:
+        """Results that cannot be written now do not stop the run: `close` tries again."""
+        progress = self._paths(file)[1]
+        try:
+            self._publish(file)
+        except UnwritableError:
+            progress.with_suffix(".held").touch()
+        progress.with_suffix(".done").touch()
+
+    def _publish(self, file: str) -> None:
         results, progress = self._paths(file)
         if outcomes := self.outcomes(file):
             write_atomically(results, junit_xml(file, outcomes, self.record))
         elif progress.exists():
-            results.unlink(missing_ok=True)
-        if is_finished:
-            progress.with_suffix(".done").touch()
+            _remove(results)
+
+
+def _remove(path: Path) -> None:
+    try:
+        sharing.remove(path)
+    except OSError as error:
+        raise unwritable(path, error) from None
 
 
 def _lines(outcomes: Iterable[Outcome]) -> str:

@@ -42,7 +42,7 @@ class Job:
         while file := self._next or take(self._work.files):
             self._next = None
             self._run_file(file)
-            self._work.folder.publish(file, is_finished=True)
+            self._work.folder.finish(file)
             self._work.on_file(file)
 
     def _task(self, file: str) -> Task:

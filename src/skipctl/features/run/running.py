@@ -114,7 +114,7 @@ class SuiteRun:
         folder = self._folder
         for failure in listing.broken_folders:
             folder.restart(failure.id, [failure])
-            folder.publish(failure.id, is_finished=True)
+            folder.finish(failure.id)
         waiting = deque(file for file in files if not folder.is_finished(file))
         progress.begin(len(waiting))
         work = SharedWork(
@@ -128,7 +128,4 @@ class SuiteRun:
         )
 
         run_in_parallel(runners, lambda runner: Job(runner, work).run(), lambda: None)
-        unfinished = [file for file in files if not folder.is_finished(file)]
-        for file in unfinished:
-            folder.publish(file, is_finished=False)
-        folder.set_unfinished(self.stop.reason if unfinished else None)
+        folder.close([*files, *(broken.id for broken in listing.broken_folders)], self.stop.reason)

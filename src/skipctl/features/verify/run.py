@@ -37,6 +37,7 @@ from skipctl.runners.spares import Spares
 from skipctl.runners.supervisor import StoppedError, StopSignal
 from skipctl.support.commits import current_commit
 from skipctl.support.text import count
+from skipctl.support.writing import UnwritableError, never_lost
 
 _UNFINISHED = "the run did not finish"
 _FILES_OF_A_SMALL_SUITE = 8
@@ -174,7 +175,8 @@ class Verification:
                 self._rehearse(runners[0], progress)
             except StoppedError:
                 stopped = self.stop.reason
-            return self._save(stopped)
+            with never_lost():
+                return self._save(stopped)
 
     def _make_plan(self, runner: Runner) -> None:
         """An issue's `reproduce` may change which tests exist, so each gets a plan of its own."""
@@ -220,7 +222,7 @@ class Verification:
             return
         self.stop.check()
         if self._can_checkpoint:
-            self._save(_UNFINISHED)
+            self._save_so_far()
         carried = [result for result in self._carried.results if result.verdict == "fixed"]
         # These will be freed in the same pull request, so they must get on with each other.
         others = [r.test for r in carried if r.rehearsed] + self._passing_elsewhere(runner, passing)
@@ -313,9 +315,14 @@ class Verification:
         started = time.monotonic()
         if not self._can_checkpoint or started < self._next_checkpoint:
             return False
-        self._save(_UNFINISHED)
+        self._save_so_far()
         self._next_checkpoint = started + (time.monotonic() - started) * _CHECKPOINT_COST_RATIO
         return True
+
+    def _save_so_far(self) -> None:
+        """Someone may have the file open to see how the run is going. That must not end it."""
+        with contextlib.suppress(UnwritableError):
+            self._save(_UNFINISHED)
 
     def _save(self, stopped: str | None) -> Evidence:
         plan = self._plan
