@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,12 +64,31 @@ def suite_context(home: Path, settings: SuiteSettings, user_arguments: Sequence[
     return RunContext(
         base=home,
         folder=folder,
-        environment={**os.environ, **settings.env},
+        environment={**os.environ, **_as_the_system_spells(settings.env)},
         pytest_arguments=[*paths, *settings.pytest_args, *user_arguments],
         timeout=settings.timeout,
         import_timeout=settings.import_timeout,
         fatal_errors=settings.fatal_errors,
     )
+
+
+def _as_the_system_spells(variables: Mapping[str, str]) -> Mapping[str, str]:
+    """On Windows `Path` is `PATH`, and a child that is given both may see either."""
+    if sys.platform != "win32":
+        return variables
+    return {name.upper(): value for name, value in variables.items()}
+
+
+def with_own_programs(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Act as if skipctl's virtual environment were activated: evidence records its packages.
+
+    A PATH that has it already, or that the configuration gives, stays as it is.
+    """
+    path, own = environment.get("PATH", os.defpath), os.path.dirname(sys.executable)
+    is_listed = any(folder and Path(folder) == Path(own) for folder in path.split(os.pathsep))
+    if is_listed or environment.get("PATH") != os.environ.get("PATH"):
+        return environment
+    return {**environment, "PATH": own + os.pathsep + path}
 
 
 def _is_path(before: str, argument: str) -> bool:

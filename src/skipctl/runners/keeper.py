@@ -10,29 +10,44 @@ import ctypes
 import os
 import shutil
 import signal
-import struct
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 
 _SET_CHILD_SUBREAPER = 36
-_EXTENDED_LIMITS = 9
-_KILL_ON_JOB_CLOSE = 0x2000
 _REAPING_ROUNDS = 50
 
 
-def _adopt_descendants() -> None:
+def _adopt_descendants() -> Callable[[], list[int]]:
+    """Return a function that lists those that are left."""
     if sys.platform == "win32":
-        kernel = ctypes.WinDLL("kernel32")
-        kernel.CreateJobObjectW.restype = ctypes.c_void_p
-        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
-        limits = ctypes.create_string_buffer(144)
-        struct.pack_into("=I", limits, 16, _KILL_ON_JOB_CLOSE)
-        kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, len(limits))
-        kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))
-    elif sys.platform == "linux":
+        from skipctl.runners.job_object import JobObject
+
+        return JobObject().others
+    if sys.platform == "linux":
         # Orphans, even those in a session of their own, become children of this process.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def children() -> list[int]:
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return []
+        import psutil
+
+        return [process.pid for process in psutil.Process().children(recursive=True)]
+
+    return children
+
+
+def _program(name: str) -> str:
+    """Windows would look beside the base interpreter before PATH, and find no batch file."""
+    if sys.platform != "win32":
+        return name
+    found = shutil.which("python" if name == "python3" else name)  # a venv there has no python3
+    return os.path.abspath(found) if found else name
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
@@ -43,34 +58,33 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
             os.killpg(child.pid, signal.SIGKILL)
 
 
-def _kill_orphans() -> None:
-    if sys.platform == "win32":
-        return  # the job object does it when this process exits
+def _kill_orphans(left: Callable[[], list[int]]) -> None:
+    """Wait for their end too: until then they hold the GPU, and on Windows their files."""
     for _ in range(_REAPING_ROUNDS):
-        try:
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-        except ChildProcessError:
+        if not (ids := left()):
             return
         import psutil
 
-        orphans = psutil.Process().children(recursive=True)
-        for orphan in orphans:
+        orphans = []
+        for pid in ids:
             with contextlib.suppress(psutil.Error):
-                orphan.kill()
-        psutil.wait_procs(orphans, timeout=0.1)
+                orphans.append(psutil.Process(pid))
+                orphans[-1].kill()
+        with contextlib.suppress(psutil.Error):
+            psutil.wait_procs(orphans, timeout=0.1)
 
 
 def main(arguments: list[str]) -> None:
-    scratch, *command = arguments
+    scratch, name, *rest = arguments
+    command = [_program(name), *rest]
     abandoned = threading.Event()
-    _adopt_descendants()
+    descendants = _adopt_descendants()
     try:
         child = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True
         )
     except OSError as error:
-        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
+        print(f"cannot start {name}: {error.strerror}", file=sys.stderr)
         return
 
     def kill_when_abandoned() -> None:
@@ -79,11 +93,11 @@ def main(arguments: list[str]) -> None:
         _kill(child)
 
     threading.Thread(target=kill_when_abandoned, daemon=True).start()
-    for name in ("SIGTERM", "SIGINT"):
-        signal.signal(getattr(signal, name), lambda *_: _kill(child))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: _kill(child))
     status = child.wait()
     _kill(child)
-    _kill_orphans()
+    _kill_orphans(descendants)
     try:
         os.write(1, str(status).encode())
     except OSError:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from skipctl.model.outcome import Outcome, Status, join_errors
-from skipctl.runners.context import RunContext
+from skipctl.runners.context import RunContext, with_own_programs
 from skipctl.runners.process_result import ProcessResult
 from skipctl.runners.pytest_process import Launch, Process, PytestProcess, Watch
 from skipctl.runners.selection import Selection, Task, not_done
@@ -38,7 +38,8 @@ class Runner:
     _fails_when_empty: dict[object, bool] = field(default_factory=dict)
 
     def command(self, arguments: Sequence[str]) -> ProcessResult:
-        with Child(self.context, self.stop) as child:
+        context = replace(self.context, environment=with_own_programs(self.context.environment))
+        with Child(context, self.stop) as child:
             child.start(arguments)
             return child.wait(self.context.timeout)
 

@@ -14,7 +14,7 @@ from skipctl.rules.signatures import signature_matches
 from skipctl.runners.runner import Runner
 
 _SKIP_STATUS = 77  # as in Automake
-_CANNOT_RUN = (126, 127)  # a shell's "not executable" and "not found"
+_CANNOT_RUN = (126, 127, 9009)  # a shell's "not executable" and "not found", and cmd's
 _ERROR_LINES = 15
 
 
