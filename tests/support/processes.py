@@ -4,7 +4,8 @@ import time
 import psutil
 import pytest
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, links or sh")
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
 
 def wait_until(condition):

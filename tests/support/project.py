@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -65,6 +66,10 @@ class Project:
         self._at_start = dict(self.environment)
         self.warms_cache = True
         self.write("pytest.ini", "[pytest]\n")
+
+    def set_path(self, path):
+        """Change PATH for the programs that commands start."""
+        self.environment["PATH"] = self._at_start["PATH"] = path
 
     def write(self, name, content):
         path = self.root / name
@@ -162,6 +167,8 @@ class Project:
             open_catalog([self.db])
 
     def git(self, *arguments, **options):
+        if not shutil.which("git"):
+            pytest.skip("needs git")
         return self.run("git", *arguments, **options).stdout.strip()
 
     def commit(self, message="change", **options):

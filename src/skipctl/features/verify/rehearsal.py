@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -16,6 +15,7 @@ from skipctl.model.run_record import Redactor
 from skipctl.results.evidence import Reach
 from skipctl.rules.signatures import cause_of, headline
 from skipctl.runners.runner import files_of
+from skipctl.support.shell import command_line
 from skipctl.support.text import count, shorten
 
 _MINIMUM_SEARCH_SECONDS = 60
@@ -214,4 +214,4 @@ class _Review:
             tests.append(path + "".join(test.partition("::")[1:]))
         serial = ["-n0"] if self._used_xdist else []
         options = Redactor().arguments(self._experimenter.options)
-        return shlex.join(["pytest", "--skipctl-off", *options, *serial, *tests])
+        return command_line(["pytest", "--skipctl-off", *options, *serial, *tests])

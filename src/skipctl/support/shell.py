@@ -1,0 +1,19 @@
+"""Commands that are printed for a person to paste."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+
+
+def command_line(words: Iterable[str]) -> str:
+    return " ".join(map(_for_windows, words)) if sys.platform == "win32" else shlex.join(words)
+
+
+def _for_windows(word: str) -> str:
+    """cmd knows only double quotes. Where PowerShell would expand in those, it gets its own."""
+    if re.fullmatch(r"[\w+=:./-]+", word) and not re.match(r"-[^-].*[.:]", word):
+        return word
+    if re.search('["$`\u201c-\u201e]', word):
+        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    return '"' + re.sub(r"\\+$", r"\g<0>\g<0>", word) + '"'
