@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from skipctl.formats import accuracy, github_issues
+from skipctl.formats.command_words import split_line
 from skipctl.results.accuracy import read_accuracy
 from skipctl.results.evidence import read_evidence
 from skipctl.support.errors import SkipctlError
@@ -142,3 +143,8 @@ def test_an_odd_name_or_status_makes_no_rule(tmp_path, row):
 
 def test_a_title_loses_what_a_terminal_left_in_it():
     assert github_issues.clean_title("\x1b[31m[Bug] It\0 fails\x1b[0m") == "It fails"
+
+
+@pytest.mark.parametrize(("word", "times"), [("a[" * 30_000, 1), ("a[[1]", 10_000)], ids=["1", "2"])
+def test_a_long_line_of_brackets_that_never_balance(word, times):
+    assert split_line(" ".join([word] * times)).words == [word] * times

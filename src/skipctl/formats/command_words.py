@@ -4,6 +4,7 @@
 or a `#` in its parameters.
 """
 
+import heapq
 import re
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ def split_line(text: str) -> Line:
         return Line([], text[found.end() :].strip())
     words: list[str] = []
     place, goes_on = 0, False
+    ends = _ends_of_parameters(text)
     while True:
         if between := _BETWEEN_WORDS.match(text, place):
             place = between.end()
@@ -40,16 +42,15 @@ def split_line(text: str) -> Line:
         if _CONTINUATION.match(text, place):
             place, goes_on = place + 1, True
         else:
-            word, place = _word(text, place)
+            word, place = _word(text, place, ends)
             words.append(word)
 
 
-def _word(text: str, place: int) -> tuple[str, int]:
+def _word(text: str, place: int, ends: dict[int, int]) -> tuple[str, int]:
     word, is_quoted = "", False
     while place < len(text) and not text[place].isspace():
         character = text[place]
-        is_id = "::" in word or word.endswith(".py")
-        if (is_id or is_quoted) and _CONTINUATION.match(text, place):
+        if _CONTINUATION.match(text, place) and (is_quoted or "::" in word or word.endswith(".py")):
             break  # after anything else, a backslash ends a folder's name
         if character in ",;" and (is_quoted or _END_OF_WORD.match(text, place)):
             return word, place + 1
@@ -62,26 +63,33 @@ def _word(text: str, place: int) -> tuple[str, int]:
             word += quoted[1] or (quoted[2] or "").replace('\\"', '"')
             place, is_quoted = quoted.end(), True
         elif escaped := _ESCAPED.match(text, place):
-            word, place = word + escaped[1], escaped.end()
-        elif character == "[" and (end := _end_of_parameters(text, place)):
-            word, place = word + text[place:end], end
+            word += escaped[1]
+            place = escaped.end()
         else:
-            word, place = word + character, place + 1
+            end = ends.get(place, place + 1)
+            word += text[place:end]
+            place = end
     return word, place
 
 
-def _end_of_parameters(text: str, start: int) -> int | None:
-    """Prefer the bracket that balances, though a parameter may hold a lone one."""
-    first, depth = None, 0
-    for found in re.compile(r"[\[\]]|\s--deselect\b").finditer(text, start):
+def _ends_of_parameters(text: str) -> dict[int, int]:
+    """Map each `[` to a `]` that ends a word: the one that balances it, else the first."""
+    ends: dict[int, int] = {}
+    endless: list[int] = []
+    unbalanced: list[tuple[int, int]] = []  # a heap, the deepest first
+    depth = 0
+    for found in re.finditer(r"[\[\]]|\s--deselect\b", text):
         if found[0] == "[":
+            endless.append(found.start())
+            heapq.heappush(unbalanced, (-depth, found.start()))
             depth += 1
         elif found[0] != "]":
-            break
+            endless, unbalanced = [], []
         else:
             depth -= 1
             if _END_OF_WORD.match(text, found.end()):
-                if depth <= 0:
-                    return found.end()
-                first = first or found.end()
-    return first
+                while unbalanced and -unbalanced[0][0] >= depth:
+                    endless.append(heapq.heappop(unbalanced)[1])
+                ends.update(dict.fromkeys(endless, found.end()))
+                endless = []
+    return ends

@@ -23,7 +23,7 @@ from skipctl.support.text import slug, strip_paste_artifacts
 LABELS = ("skipped", "skipped_bmg", "skipped_windows", "skipped_dpclang")
 _CHECKOUT = "third_party/torch-xpu-ops/"
 _CASE = re.compile(r"[\w-]+,\s*([\w.-]*),\s*([^\s,\[]+(?:\[.*\])?)")
-_NODE_ID = re.compile(r"\S+\.py::[^\s\[]+(?:\[.*\])?")
+_NODE_ID = re.compile(r"(?:(?!::)\S)+\.py::[^\s\[]+(?:\[.*\])?")
 
 
 class Case(NamedTuple):

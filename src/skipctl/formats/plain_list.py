@@ -194,13 +194,13 @@ def _is_one_id_with_spaces(words: Sequence[str]) -> bool:
     path, separator, rest = " ".join(words).partition("::")
     if not separator or "=" in path or ".py " in path or _NOT_A_FOLDER.fullmatch(words[0]):
         return False
-    if " " in path and not re.search(r" .*/", path.replace("\\", "/")):
+    if " " in path and not re.search(r"[/\\]", path.partition(" ")[2]):
         return False
     return bool(re.fullmatch(r"[^\s\[]+(?:\[.*\])?", rest))
 
 
 def _is_disabled_entry(comment: str) -> bool:
-    return comment.startswith(_OPTION) or bool(re.fullmatch(r"\S+\.py::\S+", comment))
+    return comment.startswith(_OPTION) or bool(re.fullmatch(r"(?=\S+$).+\.py::.+", comment))
 
 
 def _with_plain_path(text: str) -> str:

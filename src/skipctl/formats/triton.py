@@ -179,7 +179,8 @@ def _read_list(path: Path, place: str, imported: ImportedEntries) -> None:
 def _read_line(
     line: str, comment: list[str], place: str, imported: ImportedEntries, path: Path, number: int
 ) -> None:
-    regexp = _REGEXP_LINE.fullmatch(line) if len(line) < limits.SELECTOR_CHARACTERS else None
+    may_match = line.endswith('"]@regexp') and len(line) < limits.SELECTOR_CHARACTERS
+    regexp = _REGEXP_LINE.fullmatch(line) if may_match else None
     name = regexp[1] if regexp else line.removesuffix("@regexp")
     if not regexp and name != line:
         message = 'a malformed @regexp line is read literally; write NAME[r"PATTERN"]@regexp'

@@ -264,7 +264,7 @@ class _Importer:
 
     def _read_item(self, skip_list: SkipList, file: str, item: Item) -> None:
         path, line, text = skip_list.path, item.line, item.text or ""
-        keywords = re.split(r"\s+and\s+not\s+", text.strip())
+        keywords = re.split(r"(?<!\s)\s+and\s+not\s+", text.strip())
         if len(item.pieces) > 1 and item.pieces[-1].startswith("test"):
             cause = f"a comma is missing after {item.pieces[0]!r}, so Python joins it to the next"
             message = f"{cause}: {item.text!r} matches nothing"

@@ -21,7 +21,7 @@ _AMD_GPU = re.compile(r"mi\d{3}x?|navi ?\d{0,2}x?|radeon", re.IGNORECASE)
 _NEVER_A_PLATFORM = {"xpu", "intel", "cpu", "cuda", "hip", "gpu-max"}
 _ONLY_IN_CAPITALS = {"cri", "acm", "adl", "rpl", "ada", "l4", "t4"}
 _HOST_CPU = re.compile(
-    r"(?:\b(?:host )?(?:CPU|processor|model name)\s*(?:model)?\s*[:=|]|\bhost CPU\b"
+    r"(?:\b(?:host )?(?:CPU|processor|model name)\s*(?:model\s*)?[:=|]|\bhost CPU\b"
     r"|\b(?:AMD )?(?:EPYC|Ryzen|Threadripper)\b"
     r"|\bXeon\b|\bCore ?(?:\(TM\) )?(?:Ultra|i[3579])\b)[^,;]*"
     r"|\b(?:AMD (?:\w{1,20} )?|\w{1,20} Lake |[A-Z]{3} )(?:CPUs?|processors?)\b",
@@ -73,7 +73,7 @@ _NEGATED = re.compile(
 )
 _FAILS_AT_TIMES = re.compile(
     r"\b(?:\d+|one) (?:out )?(?:of|in) (?:the last |every )?\w+ (?:runs|times|tries)"
-    r"|pass\w* (?:on|when|after) (?:a )?re(?:tr|run)"
+    r"|pass\w{0,9} (?:on|when|after) (?:a )?re(?:tr|run)"
 )
 _FAILS_ALWAYS = re.compile(
     r"\b(?:consistent|deterministic|always|every (?:run|time))", re.IGNORECASE
