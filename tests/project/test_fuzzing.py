@@ -1,10 +1,8 @@
-"""Damaged input gives a result or a clear error, never a traceback. FUZZ_ROUNDS runs more."""
+"""Damaged input gives a result or a clear error, never a traceback."""
 
 import contextlib
 import datetime
 import json
-import os
-import random
 
 import pytest
 
@@ -17,31 +15,25 @@ from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.triage.add_request import Request
 from skipctl.features.triage.adding import add_issue
 from skipctl.features.triage.checking import Check
-from skipctl.formats import accuracy, github_issues, pytorch_disabled, triton, trtllm, xpu_ops
+from skipctl.formats import (
+    accuracy,
+    github_issues,
+    plain_list,
+    pytorch_disabled,
+    triton,
+    trtllm,
+    xpu_ops,
+)
 from skipctl.results.evidence import read_evidence
 from skipctl.results.locating import Locator
 from skipctl.support.errors import SkipctlError
 from skipctl.support.reading import read_json
 from skipctl.trackers.state import TrackerState
+from tests.support.damage import variants_of
 from tests.support.memory import FOLDER, TABLE, action, database, machine, with_rules
 from tests.support.project import REPOSITORY
 
 STORED = REPOSITORY / "tests/stored/v1"
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 120))
-PIECES = [
-    *"[]{}()*:#'\"\\/,.|&!<>=-~ \t\n\0\x1b\u00b2\u00e9\u2028",
-    "::",
-    "re:",
-    "null",
-    "-1",
-    "9" * 30,
-    "0x",
-    "\\ud800",
-    "[]",
-    "{}",
-    ".py",
-    "../",
-]
 LOG = """=== test session starts ===
 [gw0] [ 50%] PASSED t/test_a.py::T::test_a[1-x y]
 === FAILURES ===
@@ -64,26 +56,80 @@ JUNIT = """<testsuite><testcase classname="t.test_a.T" name="test_a[1]" file="t/
 <properties><property name="skipctl_id" value="t/test_a.py::test_a"/><property name="skipctl_arguments" value='{"params": {}}'/></properties>
 </testcase><testcase classname="" name="t.test_b"><error type="E"/></testcase></testsuite>"""
 
+THREAD = """DISABLED MULTIPLE tests [PVC] crash at times (fail_accuracy)
+Platforms: linux, rocm
+<!-- say what fails -->
+### These fail on Arc A770, but pass on LNL:
+- [x] test_a (__main__.TestA): win
+- [ ] `t\\test_b.py::TestB::test_b[1, (2)]` (fixed)
+  - variant: [3-4]
+**Models**
+||Model||Old 2.6||BMG 2.7 bf16||
+|hf_Bert (amp)|pass|fail_to_run|
+| |pass|OOM|
+```
+xpu  train hf_T5  eager_fail_to_run
+  File "/x/site-packages/t/test_c.py", line 3 in test_c
+FAILED t/test_d.py::TestD::test_d - RuntimeError: "op" not impl...
+python t/test_e.py TestE.test_e_dim_-1 \\
+  -k test_f
+```
+someone commented 2 days ago
+> quoted
+Also on Ubuntu, driver 1.6.33276+22, with error "it is not supported".
+PyTorch version: 2.7
+[0] _XpuDeviceProperties(name='Intel(R) Arc(TM) B580', device_id=57867)
+"""
+CHAINS = """=== FAILURES ===
+___ test_a ___
+    def test_a():
+        try:
+>           f()
+t/test_a.py:3: in test_a
+    f()
+E   KeyError: 'k'
 
-def damaged(text, chance):
-    for _ in range(chance.randint(1, 3)):
-        start = chance.randrange(len(text) + 1)
-        end = start + chance.choice([0, 0, 1, 3, 12])
-        text = text[:start] + chance.choice([*PIECES, "", "", text[end : end + 20]]) + text[end:]
-    return text
+During handling of the above exception, another exception occurred:
 
-
-def damaged_json(text, chance):
-    """Valid JSON with one value of the wrong kind gets further than broken JSON."""
-    holder = data = json.loads(text)
-    while True:
-        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        if not isinstance(holder[key], (dict, list)) or not holder[key] or chance.random() < 0.2:
-            holder[key] = chance.choice(
-                [None, -1, "", [], {}, [None], {"a": 1}, True, damaged(str(holder[key]), chance)]
-            )
-            return json.dumps(data)
-        holder = holder[key]
+t/test_a.py:5: ValueError
+E   ValueError: bad
+___ test_b ___
+  + Exception Group Traceback (most recent call last):
+  |   File "t/test_a.py", line 9, in test_b
+  |     raise ExceptionGroup("g", errors)
+  | ExceptionGroup: g (2 sub-exceptions)
+  +-+---------------- 1 ----------------
+    | OSError: one
+    |
+    | The above exception was the direct cause of the following exception:
+    |
+    | TypeError: two
+    +---------------- 2 ----------------
+    | SyntaxError: three
+    +------------------------------------
+___ [doctest] a.test_c ___
+002 >>> 1 + 1
+Expected:
+    3
+t/a.py:2: DocTestFailure
+=== short test summary info ===
+FAILED t/test_a.py::test_a - ValueError: bad
+FAILED t/test_a.py::test_b - worker 'gw0' crashed while running 't/test_a.py::test_b'
+FAILED t/a.py::a.test_c
+=== 3 failed in 1.00s ===
+"""
+IDS = """# hangs, https://github.com/o/r/issues/12
+t/test_a.py::T::test_a[1-x y], t/test_b.py  # why
+my tests\\test_c.py::test_c
+re:^test_d
+"""
+SCRIPT = """#!/bin/sh
+PYTEST_ADDOPTS="--deselect 't/test_a.py::test_a[1]' -k x"
+REM why
+pytest t --deselect t/test_b.py::T \\
+  `# hangs` --deselect=t/test_c.py::test_c\\[1 ^
+  ["--deselect", "t/test_d"],
+"""
 
 
 def as_issue(path):
@@ -151,6 +197,10 @@ SAMPLES = {
     "log": ("a.log", LOG, as_results),
     "junit": ("a.xml", JUNIT, as_results),
     "report": ("a.txt", REPORT, as_results),
+    "thread": ("a.txt", THREAD, as_results),
+    "chains": ("a.log", CHAINS, as_results),
+    "ids": ("l.txt", IDS, imported(plain_list.read)),
+    "script": ("l.sh", SCRIPT, imported(plain_list.read)),
     "accuracy results": (
         "torchbench_float16_training.csv",
         "dev,name,accuracy\nxpu,m,fail_accuracy\n",
@@ -202,11 +252,10 @@ SAMPLES = {
 def test_damaged_input(tmp_path, kind):
     name, sample, read = SAMPLES[kind]
     text = sample if isinstance(sample, str) else sample.read_text()
-    path, chance = tmp_path / name, random.Random(kind)
+    path = tmp_path / name
     path.write_text(text, encoding="utf-8")
     read(path)
-    for _ in range(ROUNDS):
-        damage = damaged_json if name.endswith(".json") and chance.random() < 0.8 else damaged
-        path.write_text(damage(text, chance), encoding="utf-8", errors="replace")
+    for variant in variants_of(text, 80, is_json=name.endswith(".json")):
+        path.write_text(variant, encoding="utf-8", errors="replace")
         with contextlib.suppress(SkipctlError):
             read(path)
