@@ -60,6 +60,7 @@ class Project:
             "CI": "true",  # pytest prints differently on CI; here the tests see one form everywhere
             "GITHUB_API_URL": "http://127.0.0.1:9",
             "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",  # Git for Windows sets core.autocrlf there
             **{f"GIT_{who}_NAME": "skipctl tests" for who in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{who}_EMAIL": "tests@example.invalid" for who in ("AUTHOR", "COMMITTER")},
         }

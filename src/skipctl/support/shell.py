@@ -11,9 +11,14 @@ def command_line(words: Iterable[str]) -> str:
 
 
 def _for_windows(word: str) -> str:
-    """cmd knows only double quotes. Where PowerShell would expand in those, it gets its own."""
+    """cmd and PowerShell both read double quotes. Only PowerShell can quote every word."""
     if re.fullmatch(r"[\w+=:./-]+", word) and not re.match(r"-[^-].*[.:]", word):
         return word
-    if re.search('["$`\u201c-\u201e]', word):
-        return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    if re.search('["$`%\u201c-\u201e]', word):
+        return quote_for_powershell(word)
     return '"' + re.sub(r"\\+$", r"\g<0>\g<0>", word) + '"'
+
+
+def quote_for_powershell(word: str) -> str:
+    # PowerShell also takes typographic quotes as quotes.
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
