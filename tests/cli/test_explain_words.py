@@ -30,3 +30,8 @@ def test_a_part_of_an_id_leads_to_the_rules_for_tests_with_it(spectral, argument
     assert test["action"] is None
     assert [rule["issue"] for rule in test["rules"]] == issues
     assert ("read as a whole id" in done.stderr) == bool(issues)
+
+
+@pytest.mark.parametrize("test", ["test_add", "tests/test_other.py::test_add", "stft"])
+def test_a_name_without_its_file_is_said_to_lack_it(spectral, test):
+    assert ("names no file" in spectral.skipctl("explain", test).stderr) == (test == "test_add")

@@ -43,7 +43,7 @@ def command(
     warn(
         f"{test.id} names no file, so no rule for a file selects it; give the test's full id"
         for test in tests
-        if not test.decision and test.reasons and not split_path(test.id)[0]
+        if test.reasons and not (test.decision or test.warnings or split_path(test.id)[0])
     )
     if output_format == "json":
         print_json({"machine": machine.to_json(), "tests": [test.to_json() for test in tests]})
