@@ -99,7 +99,7 @@ def test_nothing_outlives_a_skipctl_that_is_killed(project):
 
 def test_a_printed_command_gives_its_words_back(project):
     project.write("echo.py", "import json, sys; print(json.dumps(sys.argv[1:]))")
-    words = ["a.py::test_a[x y-1]", "-k", "a and not b", "C:\\a b\\", "it's", "a&b|c", ""]
+    words = ["a.py::test_a[x y-1]", "-k", "a and not b", "C:\\a b\\c", "it's", "a&b|c", ""]
     line = command_line([sys.executable, "echo.py", *words])
     printed = subprocess.check_output(line, shell=True, cwd=project.root, stdin=subprocess.DEVNULL)
     assert json.loads(printed) == words

@@ -12,11 +12,11 @@ def command_line(words: Iterable[str]) -> str:
 
 def _for_windows(word: str) -> str:
     """cmd and PowerShell both read double quotes. Only PowerShell can quote every word."""
-    if re.fullmatch(r"[\w+=:./-]+", word) and not re.match(r"-[^-].*[.:]", word):
+    if re.fullmatch(r"[\w./\\:=+-]+", word):
         return word
-    if re.search('["$`%\u201c-\u201e]', word):
+    if re.search(r'["$`%!\u201c-\u201e]|\\$', word):
         return quote_for_powershell(word)
-    return '"' + re.sub(r"\\+$", r"\g<0>\g<0>", word) + '"'
+    return f'"{word}"'
 
 
 def quote_for_powershell(word: str) -> str:
