@@ -136,3 +136,20 @@ def test_import_knows_exports_names_for_a_format(project):
 def test_init_names_its_target_as_asked(project):
     project.skipctl("init", "--platform", "bmg", "--target", "big")
     assert project.json("detect", "--target", "big")["platform"] == "bmg"
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("add --id=a:b", "use letters"),
+        ("add --env=A", "NAME=VALUE"),
+        ("verify --shard=0/2", "like 2/8"),
+        ("verify --devices=a", "like 0,1"),
+        ("record a --time=soon", "year first"),
+        ("record a --commit=HEAD", "hash"),
+    ],
+)
+def test_a_bad_value_is_told_its_flag_and_its_form(project, line, advice):
+    message = project.skipctl(*line.split(), status=2).stderr
+    assert advice in message
+    assert line.split()[-1].partition("=")[0] in message

@@ -5,6 +5,7 @@ A flag's help starts with the same sentence in every command. What one command d
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -67,25 +68,24 @@ def list_option(*names: str, each: click.ParamType[Any] = click.STRING, **more: 
 
 
 def seconds(text: str) -> float:
-    try:
-        time = float(text)
-    except ValueError:
-        time = parse_seconds(text)
-    if not 0 < time < 1e13:
-        raise ValueError("give a time above zero, like 90s, 45m or 2h")
-    return time
+    for read in (parse_seconds, float):
+        with contextlib.suppress(ValueError):
+            if 0 < (time := read(text)) < 1e13:
+                return time
+    # Not a ValueError: older clicks drop its message.
+    raise click.BadParameter("give a time above zero, like 90s, 45m or 2h")
 
 
 def issue_id(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", text):
-        raise ValueError("use letters, digits, '.', '-' and '/'")
+        raise click.BadParameter("use letters, digits, '.', '-' and '/'")
     return re.sub(r"\.ya?ml$", "", text)
 
 
 def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise ValueError("write it as NAME=VALUE")
+        raise click.BadParameter("write it as NAME=VALUE")
     return name, value
 
 

@@ -17,13 +17,15 @@ def _time(text: str) -> datetime.datetime:
     try:
         return parse_time(text)
     except ValueError:
-        raise ValueError("write it year first, like 2026-03-01 or 2026-03-01T02:00:00Z") from None
+        raise click.BadParameter(
+            "write it year first, like 2026-03-01 or 2026-03-01T02:00:00Z"
+        ) from None
 
 
 def _commit(text: str) -> str | None:
     commit = text.strip()
     if commit.upper().startswith(("HEAD", "-")) or len(commit.split()) > 1:
-        raise ValueError("give the commit's hash, as `git rev-parse HEAD` prints it")
+        raise click.BadParameter("give the commit's hash, as `git rev-parse HEAD` prints it")
     return commit or None
 
 

@@ -10,17 +10,17 @@ from skipctl.cli.options import timeout_option
 def _shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise ValueError("write it like 2/8, counting from 1")
+        raise click.BadParameter("write it like 2/8, counting from 1")
     return int(found[1]), int(found[2])
 
 
 def _devices(text: str) -> list[tuple[int, ...]]:
     if not re.fullmatch(r"\d{1,3}((, ?|\+)\d{1,3})*", text):
-        raise ValueError("write it like 0,1, or 0+1,2+3 for groups")
+        raise click.BadParameter("write it like 0,1, or 0+1,2+3 for groups")
     groups = list(dict.fromkeys(tuple(map(int, group.split("+"))) for group in text.split(",")))
     indices = [index for group in groups for index in group]
     if len(set(indices)) < len(indices):
-        raise ValueError("a device stands in two groups, or twice in one; name each once")
+        raise click.BadParameter("a device stands in two groups, or twice in one; name each once")
     return groups
 
 
