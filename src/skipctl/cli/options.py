@@ -196,7 +196,7 @@ def dry_run_option(more: str = "") -> Decorator:
     return click.option("--dry-run", is_flag=True, help=text)
 
 
-def timeout_option(what: str, default: float | None = None) -> Decorator:
+def timeout_option(what: str, default: str | None = None) -> Decorator:
     text = f"A time limit, as in 90s, 45m or 2h. {what}"
     return click.option("--timeout", type=seconds, default=default, metavar="TIME", help=text)
 

@@ -11,7 +11,7 @@ from skipctl.trackers.tracker import DEFAULT_TIMEOUT
 
 @click.command("sync")
 @options.database_option
-@options.timeout_option("For one request.", DEFAULT_TIMEOUT)
+@options.timeout_option("For one request.", str(DEFAULT_TIMEOUT))
 @options.format_option()
 def command(databases: options.Databases, timeout: float, output_format: str) -> int:
     """Record each link's tracker state in trackers.json, for lint, list, verify and report.
