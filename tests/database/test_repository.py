@@ -8,6 +8,7 @@ from skipctl.edit.changes import Changes
 from skipctl.features.lint.base import open_base
 from skipctl.support.commits import blob_sizes, read_blobs
 from skipctl.support.errors import SkipctlError
+from tests.support.processes import needs_git
 
 RULE = {"action": "skip", "tests": "test_a"}
 
@@ -87,6 +88,7 @@ def test_in_the_hook_of_a_linked_work_tree(repository, monkeypatch, tmp_path):
     assert commit_an_edit(folder, "new").resolve() == own
 
 
+@needs_git
 def test_no_repository(project):
     project.issue("a", RULE)
     assert "this is in none" in project.skipctl("lint", "--base", "main", status=2).stderr

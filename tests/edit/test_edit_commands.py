@@ -9,7 +9,7 @@ from skipctl.edit import changes
 from skipctl.features.editing import editing
 from skipctl.features.editing.overlap import may_overlap
 from skipctl.rules.selectors import parse_selector
-from tests.support.processes import posix_only
+from tests.support.processes import IS_WINE, posix_only
 
 SORT = """
 version: 1
@@ -192,6 +192,7 @@ def test_a_dry_run_prints_a_patch_that_does_the_same(project, arguments):
     assert project.snapshot() == after
 
 
+@pytest.mark.skipif(IS_WINE, reason="Wine 8 ignores a rename that changes only the case")
 def test_a_rename_says_what_it_leaves_behind(project):
     project.issue("other", notes="See sort.")
     done = project.skipctl("edit", "sort", "--rename", "Sort")

@@ -1,3 +1,5 @@
+import ctypes
+import shutil
 import sys
 import time
 
@@ -6,6 +8,8 @@ import pytest
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, links or sh")
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+IS_WINE = sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 
 
 def wait_until(condition):
