@@ -24,6 +24,7 @@ Cause = Literal[
     "too-few-passes",
     "other-options",
     "unseen-tests",
+    "separate-runs",
 ]
 
 

@@ -9,6 +9,7 @@ from skipctl.features.prune.evidence_set import EvidenceFile, EvidenceSet, RuleK
 from skipctl.features.prune.other_results import Victims, results_of
 from skipctl.features.prune.rule_doubts import RuleDoubts
 from skipctl.features.prune.same_machine import difference, is_same_setup
+from skipctl.features.prune.separate_runs import SeparateRuns
 from skipctl.features.prune.set_aside import Doubt, verify_command
 from skipctl.features.prune.streaks import Streak
 from skipctl.history.runs import Run
@@ -78,6 +79,7 @@ class Weighing:
         files = [source for source in sources if not source.ci]
         self._verified = [source for source in files if source.is_proof and source in sure]
         victims = Victims(self._set, files, self._is_same_machine)
+        separate = SeparateRuns(self._set, self._verified, self._doubts.matcher)
         for source in in_ci:
             self._explain_streaks(source, keys)
         for key in keys:
@@ -96,6 +98,7 @@ class Weighing:
                     part.coverage[key] = self._coverage(source, key, counts=counts)
             for test, history in by_test.items():
                 self._check_victims(key, test, history, victims)
+                self._check_separate_runs(key, test, history, separate)
                 streaks = {s: s.streaks[key, test] for s in in_ci if (key, test) in s.streaks}
                 if streaks:
                     standing = self._standing_with_ci(key, test, history, streaks)
@@ -125,6 +128,15 @@ class Weighing:
                 command = verify_command(entry.source.name, whole)
                 self._drop(entry, Doubt("failure-stands", reason, command))
                 entry.result = entry.as_obstacle().result
+
+    def _check_separate_runs(
+        self, key: RuleKey, test: str, history: list[_Seen], separate: SeparateRuns
+    ) -> None:
+        for entry in history:
+            if entry.counts and entry.passed and not entry.source.ci:
+                doubt = separate.doubt(entry.source, entry.result)
+                if doubt and self._hiding(key, test):
+                    self._drop(entry, doubt)
 
     def _explain_streaks(self, source: EvidenceFile, keys: Collection[RuleKey]) -> None:
         for (key, test), streak in source.streaks.items():
