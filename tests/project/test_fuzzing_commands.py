@@ -7,12 +7,12 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from skipctl.features.recording.times import parse_time
-from skipctl.features.triage.run_options import beyond, parse_options
 from skipctl.history.address import Address
 from skipctl.machine import visibility
 from skipctl.machine.gpu import Gpu
 from skipctl.model import junit
 from skipctl.model.code_skip import CodeSkip
+from skipctl.model.pytest_options import beyond, parse_options
 from skipctl.model.run_record import Redactor, RunRecord
 from skipctl.results.evidence import now
 from skipctl.sources.conditions import InexactError

@@ -11,7 +11,7 @@ from skipctl.database.loading import Database
 from skipctl.database.outputs import PYTEST_CONFIG_FILES
 from skipctl.edit.editor import IssueEditor
 from skipctl.features.triage.findings import Findings
-from skipctl.features.triage.run_options import Option, as_arguments, beyond, parse_options
+from skipctl.model.pytest_options import Option, as_arguments, beyond, parse_options
 
 
 def fill_reproduce(editor: IssueEditor, found: Findings, database: Database) -> None:
