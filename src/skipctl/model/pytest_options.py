@@ -85,7 +85,11 @@ class Option(NamedTuple):
 
 
 def parse_options(arguments: Iterable[str]) -> list[Option]:
-    """A run's record has no paths to collect, so a word after an option is its value."""
+    return [option for option in parse_arguments(arguments) if option.name]
+
+
+def parse_arguments(arguments: Iterable[str]) -> list[Option]:
+    """A word after an option is its value. Any other is a path: an option with no name."""
     options: list[Option] = []
     takes_values = False
     for argument in arguments:
@@ -97,6 +101,8 @@ def parse_options(arguments: Iterable[str]) -> list[Option]:
             if takes_values:
                 options[-1] = Option(last.name, (*last.values, argument))
                 takes_values = not is_awaited
+            else:
+                options.append(Option("", (argument,)))
         elif argument != "-":
             options += _split(argument)
             takes_values = not options[-1].values

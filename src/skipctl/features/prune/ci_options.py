@@ -3,37 +3,20 @@
 import re
 from collections.abc import Sequence
 
+from skipctl.model.pytest_options import parse_arguments
+
 Option = tuple[str, str]
 
 _CHOOSING = frozenset(("-k", "-m", "--lf", "--last-failed", "--sw", "--stepwise"))
 _LEAVING_OUT = frozenset(("--deselect", "--ignore", "--ignore-glob"))
 _OUTPUT = re.compile(r"-[qvsr]|--(quiet|verbose|tb|color|durations|junit-?xml|basetemp|html)")
-_SHORT_WITH_A_VALUE = frozenset(("-k", "-m", "-W", "-p", "-o", "-c", "-n", "-r"))
-_SHORT_NAMES = {"--pythonwarnings": "-W", "--override-ini": "-o", "--numprocesses": "-n"}
 
 
 def parse(arguments: Sequence[str]) -> list[Option]:
     """Return names and values. A path has no name, unless it may be the value of a long option."""
     options: list[Option] = []
-    may_take_a_value = False
-    for word in arguments:
-        if word.startswith("--"):
-            name, equals, value = word.partition("=")
-            options.append((_SHORT_NAMES.get(name, name), value))
-            may_take_a_value = not equals
-        elif word.startswith("-"):
-            letters = word[1:]
-            while letters and f"-{letters[0]}" not in _SHORT_WITH_A_VALUE:
-                options.append((f"-{letters[0]}", ""))
-                letters = letters[1:]
-            if letters:
-                options.append((f"-{letters[0]}", letters[1:]))
-            may_take_a_value = len(letters) == 1
-        elif may_take_a_value:
-            options[-1] = options[-1][0], word
-            may_take_a_value = False
-        else:
-            options.append(("", word))
+    for name, values in parse_arguments(arguments):
+        options += [(name, values[0] if values else ""), *(("", path) for path in values[1:])]
     return options
 
 
