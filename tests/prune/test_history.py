@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from skipctl.features.prune import pull_request
+from skipctl.features.prune import pull_request, waiting
 from skipctl.features.prune.proposal import Options, propose
 from skipctl.features.prune.run import gather
 from skipctl.history.address import Address
@@ -230,6 +230,7 @@ def test_the_command_counts_only_commits_that_have_the_rule(project):
     done = project.skipctl("prune", "--history", file, "--format", "json")
     assert done.json["waiting"] == [
         {"issue": "a", "target": "bmg", "test": F, "passes": 2, "needed": 3, "more": 1}
+        | {"still_fails": False}
     ]
     assert "a: needs 1 more pass on bmg" in done.stderr
     write_nights(file, BMG, {F: "."}, commit=head)
@@ -246,3 +247,20 @@ def test_the_report_shows_what_the_history_makes_ready(project):
         write_nights(file, BMG, {F: strip})
         project.skipctl("report", "-o", "page.html", "--history", file)
         assert ("remove the xfail rule" in project.read("page.html")) == is_ready
+
+
+@pytest.mark.parametrize(
+    ("strip", "line"),
+    [
+        ("xxxx", f"a: still failing on bmg: {F}"),
+        ("xxxx.", f"a: needs 2 more passes on bmg ({F} has 1 of 3)"),
+    ],
+)
+def test_a_test_that_still_fails_is_not_said_to_wait_for_passes(ci, strip, line):
+    assert list(waiting.summary(ci.ran(strip).prune().waiting)) == [line]
+
+
+def test_nor_is_one_that_only_verify_has_run(ci):
+    db = with_rules(rule(), targets=ONE)
+    found = ci.ran({"t/test_z.py::test_z": "."}).prune(db, evidence(db, BMG, {F: "still-failing"}))
+    assert list(waiting.summary(found.waiting)) == [f"a: still failing on bmg: {F}"]

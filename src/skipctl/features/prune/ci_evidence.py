@@ -200,6 +200,8 @@ class CiEvidence:
             is_flaky = is_flaky or any(e.outcome.status is Status.RERUN for e in own.values())
             streak.needed = passes_to_retire(has_failed, self._settings, is_flaky=is_flaky)
             self._count(streak, name, rules, entries, failures[-1].run if failures else None)
+            if failures and entries and not flakes:
+                streak.has_just_failed = failures[-1].run.time >= entries[-1].run.time
         if streak.failure and not streak.is_proof:
             # A test that flakes is not cured by the age of its last failure.
             is_waiting = streak.needed is not None and (flakes or streak.passes > 0)

@@ -23,6 +23,8 @@ class Streak:
     """The last one in CI."""
     blocks: bool = False
     """That failure is not answered by passes, and is not too old to matter."""
+    has_just_failed: bool = False
+    """It fails steadily, up to its latest run in CI or in verify."""
     repeats: int | None = None
     """The passes that it needs from verify, if it flakes here."""
     answers: Sequence[object] = ()

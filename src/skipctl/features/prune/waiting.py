@@ -22,6 +22,8 @@ class Waiting:
     passes: int
     needed: int
     more: int
+    still_fails: bool = False
+    """It has not begun to pass."""
 
 
 def waiting_for_passes(evidence: RuleEvidence, settings: VerifySettings) -> Iterator[Waiting]:
@@ -40,7 +42,12 @@ def waiting_for_passes(evidence: RuleEvidence, settings: VerifySettings) -> Iter
             others = [(s.passes, s.needed or 0) for s in streaks] or [(0, at_first)]
             passes, needed = max(behind, key=_more) if behind else min(others, key=_more)
             if passes < needed:
-                yield Waiting(rule.issue.id, target.name, test, passes, needed, needed - passes)
+                fails = any(streak.has_just_failed for streak in streaks)
+                if not streaks:  # CI has not run it, but verify may have
+                    verdicts = {seen.result.verdict for seen in target.results.get(test, ())}
+                    fails = bool(verdicts & {"still-failing", "changed"})
+                more = needed - passes
+                yield Waiting(rule.issue.id, target.name, test, passes, needed, more, fails)
 
 
 def _more(progress: tuple[int, int]) -> int:
@@ -57,11 +64,15 @@ def _unproven(target: TargetEvidence) -> list[str]:
 
 
 def summary(entries: Iterable[Waiting]) -> Iterator[str]:
-    """Yield a line for each issue and target, about the test that is furthest behind."""
+    """For each issue and target, name the tests that still fail and the one furthest behind."""
     groups = defaultdict(list)
     for entry in entries:
-        groups[entry.issue, entry.target].append(entry)
-    for (issue, target), group in groups.items():
+        groups[entry.issue, entry.target, entry.still_fails].append(entry)
+    for (issue, target, still_fails), group in groups.items():
+        if still_fails:
+            others = f" and {len(group) - 1:,} more" if group[1:] else ""
+            yield f"{issue}: still failing on {target}: {group[0].test}{others}"
+            continue
         last = max(group, key=lambda entry: entry.more)
         noun = "pass" if last.more == 1 else "passes"
         line = (
