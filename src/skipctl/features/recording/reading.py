@@ -5,7 +5,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, TextIO, cast
 
@@ -15,9 +14,9 @@ from skipctl.features.recording.files import is_xml, sort_out
 from skipctl.features.recording.machines import Machines
 from skipctl.features.recording.times import parse_time, time_of
 from skipctl.history import blocks
+from skipctl.history.ids import stored_id
 from skipctl.history.runs import NewRun, Run, run_key
 from skipctl.model.junit import WHOLE_FILE
-from skipctl.model.nodeid import relative_path
 from skipctl.model.outcome import Outcome, Problem, Status
 from skipctl.model.run_record import Redactor, RunRecord
 from skipctl.results.evidence import Evidence, now, read_evidence
@@ -63,7 +62,7 @@ class RunReader:
         self._given = given
         self._locator = Locator(catalog, given.root)
         self._machines = Machines(catalog, given.choice)
-        self._from_base = cache(lambda parts: relative_path(parts, catalog.base))
+        self._base = catalog.base
         self._plain = {status: Outcome("", status) for status in Status}
         self._prefixes: dict[tuple[str, str | None], str] = {}
         self._warned: set[str] = set()
@@ -135,10 +134,7 @@ class RunReader:
         return bool(parts)
 
     def _located_id(self, outcome: Outcome) -> str:
-        test, node, place = self._locator.locate(outcome)
-        if place.is_certain and (path := self._from_base(place.parts)) != place.shown:
-            return f"{path}::{node.qualified_name}" if node.names else path
-        return test
+        return stored_id(self._locator.locate(outcome), self._base)
 
     def _id_of(self, outcome: Outcome) -> str:
         """The tests of one JUnit class share their place, so it is found once."""

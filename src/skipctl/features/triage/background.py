@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from skipctl.database.compiled import Catalog
 from skipctl.features.triage.classified import MachineResults, Sighting
-from skipctl.features.triage.past import Past, RunsInHand, flake_record, stored_id
+from skipctl.features.triage.past import Past, RunsInHand, flake_record
 from skipctl.features.triage.retired import Retired, Retirements
 from skipctl.history.address import Address, HistoryError
 from skipctl.history.fleet import Fleet
+from skipctl.history.ids import stored_id
 from skipctl.support.errors import SkipctlError
 
 _WAIT_SECONDS = 3

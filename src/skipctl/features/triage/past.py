@@ -16,10 +16,8 @@ from skipctl.history.fleet import Fleet
 from skipctl.history.runs import Entry, Run, run_key
 from skipctl.machine.resolve import Overrides
 from skipctl.model.flakiness import is_steady
-from skipctl.model.nodeid import Parts
 from skipctl.model.outcome import Event, Outcome, Status
 from skipctl.model.run_record import RunRecord
-from skipctl.results.locating import Located
 from skipctl.results.sources import open_source
 
 if TYPE_CHECKING:
@@ -39,11 +37,6 @@ class Past:
     has_flaked: bool
     failing_since: datetime.datetime | None = None
     """When the failures began that last to the newest run."""
-
-
-def stored_id(located: Located, base: Parts) -> str:
-    """Return a test's id as the history has it."""
-    return located.test.text(base) if located.place.is_certain else located.id
 
 
 class RunsInHand:

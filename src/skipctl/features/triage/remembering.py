@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 from skipctl.database.compiled import Catalog
 from skipctl.features.triage.findings import Result
-from skipctl.features.triage.past import Past, RunsInHand, flake_record, stored_id
+from skipctl.features.triage.past import Past, RunsInHand, flake_record
 from skipctl.features.triage.scoping import Host
 from skipctl.history.address import Address
 from skipctl.history.fleet import Fleet
+from skipctl.history.ids import stored_id
 from skipctl.machine.facts import Machine
 
 
