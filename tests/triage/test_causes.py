@@ -100,3 +100,10 @@ def test_a_refusal_writes_nothing(project, flags, message):
     before = project.snapshot()
     assert message in project.skipctl("add", *flags, status=2).stderr
     assert project.snapshot() == before
+
+
+def test_a_changed_cause_names_every_issue_that_it_touches(project):
+    run(project, "aa")
+    for number, name in enumerate(("first", "second")):
+        project.issue(name, {"action": "xfail", "tests": f"test_{number}", "error": "no kernel"})
+    assert "bad shape | first, second\n" in project.skipctl("check", "out", status=1).stdout

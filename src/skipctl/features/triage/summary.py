@@ -42,9 +42,13 @@ def _cascades(check: Check) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group[1]))
 
 
-def _group(check: Check, first: ClassifiedOutcome, tests: list[str], where: str = "") -> Group:
+def _group(
+    check: Check, results: list[ClassifiedOutcome], tests: list[str], where: str = ""
+) -> Group:
+    first = results[0]
+    issues = dict.fromkeys(issue for result in results for issue in result.issues)
     is_known = first.category == "known"  # they need no action, so their issues say enough
-    parts = ["" if is_known else first.error, ", ".join(first.issues), first.note]
+    parts = ["" if is_known else first.error, ", ".join(issues), first.note]
     label = " | ".join(filter(None, parts)) or "no error shown"
     label = f"{count(len(tests), 'test')}{where}: {label}"
     if first.category in FAILING_CATEGORIES:
@@ -56,7 +60,7 @@ def _groups(check: Check, category: str) -> list[Group]:
     if not check.is_fleet:
         whole = check.overall
         groups = whole.by_cause(category, check.cause_numbers)
-        return [_group(check, whole.tests[tests[0]], tests) for tests in groups]
+        return [_group(check, [whole.tests[test] for test in tests], tests) for tests in groups]
     # A group's tests did the same on the same machines, so one test can be in several.
     firsts: dict[tuple[str, ...], ClassifiedOutcome] = {}
     names: dict[tuple[tuple[str, ...], str], list[str]] = defaultdict(list)
@@ -73,7 +77,9 @@ def _groups(check: Check, category: str) -> list[Group]:
     ordered = sorted(alike.items(), key=lambda entry: -len(entry[1]))
     if category in FAILING_CATEGORIES:
         ordered.sort(key=lambda entry: check.cause_numbers[entry[0][0][0]])
-    return [_group(check, firsts[kind], tests, f" on {where}") for (kind, where), tests in ordered]
+    return [
+        _group(check, [firsts[kind]], tests, f" on {where}") for (kind, where), tests in ordered
+    ]
 
 
 def _retirement(failure: NewFailure) -> str | None:
