@@ -107,3 +107,22 @@ def test_a_changed_cause_names_every_issue_that_it_touches(project):
     for number, name in enumerate(("first", "second")):
         project.issue(name, {"action": "xfail", "tests": f"test_{number}", "error": "no kernel"})
     assert "bad shape | first, second\n" in project.skipctl("check", "out", status=1).stdout
+
+
+def test_a_split_issue_is_named_for_its_test_and_message(project):
+    errors = {
+        "erf_xpu_float16": "NotImplementedError: no kernel",
+        "erf_xpu_float32": "NotImplementedError: no kernel",
+        "sin_xpu_int8": "AssertionError: Tensor-likes are not close!",
+        "tan_xpu_int8": "AssertionError: Tensor-likes are not close!",
+        "cos_xpu_int8": "KeyError",
+    }
+    outcomes = [Outcome(f"t/test_a.py::test_{n}", Status.FAILED, e) for n, e in errors.items()]
+    record = RunRecord(memory.machine("bmg", os="linux").to_json())
+    project.write("out.xml", junit_xml("a", outcomes, record))
+    project.skipctl("add", "--from", "out.xml", "--split")
+    assert set(project.snapshot()) == {
+        "test-erf-xpu-no-kernel.yaml",
+        "test-sin-xpu-tensor-likes-are-not-close.yaml",
+        "test-cos-xpu-int8-keyerror.yaml",
+    }

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from skipctl.features.triage.proposing import (
     kind_for,
     rules_for,
     without_addresses,
+    without_dtype,
 )
 from skipctl.features.triage.reproducing import fill_reproduce
 from skipctl.formats import wording
@@ -35,6 +37,8 @@ from skipctl.support.errors import SkipctlError
 from skipctl.support.text import shorten
 
 _TITLE_CHARACTERS = 100
+# In a drafted title. A file name is too short for them and the message.
+_FILLERS = re.compile(r" and \d+ more(?=: )|(?<=: )[\w.]*(?:Error|Exception): ")
 
 
 class _Group(NamedTuple):
@@ -138,7 +142,8 @@ def write_issue(
         _update_fields(editor, request)
     else:
         title = request.title or found.report.title or title_of(outcomes)
-        name = changes.free_name(request.issue_id or wording.file_name(title, links))
+        words = _FILLERS.sub("", title) if request.split else title
+        name = changes.free_name(request.issue_id or wording.file_name(words, links))
         issue = Issue("", title, links=links, kind=request.kind or kind_for(outcomes))
         issue.opened, issue.expires = datetime.date.today().isoformat(), request.expires
         issue.owner, issue.notes, issue.reproduce = request.owner, request.notes, found.reproduce
@@ -168,10 +173,12 @@ def existing_issue(database: Database, issue_id: str | None, links: Sequence[str
     return next((i for i in database.issues if keys.intersection(map(link_key, i.links))), None)
 
 
-def title_of(failures: Sequence[Outcome]) -> str:
+def title_of(failures: Sequence[Outcome], *, folds_dtypes: bool = False) -> str:
     if not failures:
         raise SkipctlError("the issue needs a title; give --title")
     first, *others = dict.fromkeys(f.id.partition("[")[0].rpartition("::")[2] for f in failures)
+    if others and folds_dtypes:  # the first dtype may be mended long before the others
+        first, *others = dict.fromkeys(map(without_dtype, (first, *others)))
     name = f"{first} and {len(others)} more" if others else first
     cause = headline(failures[0].error) or failures[0].status
     return shorten(f"{name}: {cause}", _TITLE_CHARACTERS)

@@ -49,6 +49,11 @@ def kind_for(failures: Iterable[Outcome]) -> str:
     return kinds.pop() if len(kinds) == 1 else "bug"
 
 
+def without_dtype(name: str) -> str:
+    found = _DTYPE_AT_THE_END.fullmatch(name)
+    return found[1].rstrip("_") if found and found[1] else name
+
+
 def without_addresses(test_id: str) -> tuple[str, str] | None:
     """For an id with a memory address, return its file and a pattern that fits every run."""
     path, name = split_path(test_id)

@@ -54,7 +54,7 @@ def split(database: Database, found: Findings, request: Request) -> list[Part]:
     parts = []
     for place, key in enumerate(keys, 1):
         number = key if isinstance(key, int) else None
-        title = title_of([failure.outcome for failure in groups[key]])
+        title = title_of([failure.outcome for failure in groups[key]], folds_dtypes=True)
         if prefix:
             title = f"{prefix}: {title}" if len(keys) > 1 else prefix
         own = replace(request, title=_unused(title, taken))
