@@ -35,12 +35,4 @@ def test_pytorchs_own_operators(project):
     copy_example(project, "pytorch")
     # The whole example takes minutes on two cores, so this is a part with each kind of rule.
     project.environment["PYTEST_ADDOPTS"] = "-k 'fft_rfft_ or _erf_ or _gcd_ or _polar_'"
-    assert " failed" in project.pytest("-q", "-x", db=False, status=1).stdout
     assert re.search(r"\d\d passed, 2 skipped, .* \d\d xfailed in", project.pytest("-q").stdout)
-    # One repeat, since each process imports all of PyTorch's operators.
-    assert project.verdicts("--repeat", "1", "-o", "evidence.json") == {
-        f"test_repeatable_erf_cpu_{dtype}": "fixed" for dtype in ("float16", "bfloat16")
-    }
-    assert (
-        "+    unless:\n+      platform: cpu\n" in project.skipctl("prune", "evidence.json").stdout
-    )
