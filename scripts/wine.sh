@@ -5,7 +5,7 @@
 #   scripts/wine.sh -m skipctl detect
 #
 # The first call sets it up, and with no arguments it does only that. It needs x86-64 Debian or
-# Ubuntu, python3 with pip, and micromamba. It installs Wine with apt if that is missing.
+# Ubuntu, Python 3.11 or later with pip, and micromamba. It installs Wine with apt if need be.
 set -euo pipefail
 project=$(realpath "$(dirname "$0")/..")
 home=$project/.tools/wine
@@ -14,8 +14,8 @@ python_version=3.11
 # A Wine prefix holds a link to /, so it stays out of the checkout, where tools would follow that.
 export WINEPREFIX=${XDG_CACHE_HOME:-$HOME/.cache}/skipctl-wine
 export WINEDEBUG=${WINEDEBUG:--all}
-# No .NET, browser or menus. No debugger either: it would keep a crashed process waiting.
-export WINEDLLOVERRIDES='mscoree=;mshtml=;winemenubuilder.exe=;winedbg.exe='
+# No .NET, browser, menus or input devices. No debugger: it would keep a crashed process waiting.
+export WINEDLLOVERRIDES='mscoree=;mshtml=;winemenubuilder.exe=;winebus.sys=;winedbg.exe='
 # Wine reads the names of files by the locale.
 export LC_ALL=C.UTF-8
 
@@ -53,17 +53,29 @@ windows() {
   fi
 }
 
+# Without the large packages whose tests need programs that Wine lacks. Linux's pip is the quicker,
+# but it reads markers as Linux, and so would miss colorama.
+requirements() {
+  python3 - "$project/pyproject.toml" <<'PYTHON' | grep -Ev '^(playwright|pre-commit|psycopg)'
+import sys, tomllib
+with open(sys.argv[1], "rb") as file:
+    data = tomllib.load(file)
+project = data["project"]
+print(*project["dependencies"], *project["optional-dependencies"]["test"], sep="\n")
+print(*data["build-system"]["requires"], "editables", "pip", "colorama", sep="\n")
+PYTHON
+}
+
 install_python() {
   rm -rf "$home"/{stamp,python,venv,mamba}
   micromamba create --quiet --yes --root-prefix "$home/mamba" --prefix "$home/python" \
     --platform win-64 --override-channels --channel conda-forge "python=$python_version"
   rm -rf "$home/mamba"
   windows "$home/python/python.exe" -m venv --without-pip "Z:$home/venv"
-  # Linux's pip is the quicker, but it reads markers as Linux, and so misses colorama.
-  python3 -m pip install --quiet --no-compile --target "$home/venv/Lib/site-packages" \
-    --platform win_amd64 --python-version "$python_version" --only-binary :all: --no-warn-conflicts \
-    "$project" hypothesis pytest-rerunfailures pytest-timeout pytest-xdist \
-    colorama editables hatchling pip
+  requirements >"$home/requirements.txt"
+  python3 -m pip install -qq --no-compile --target "$home/venv/Lib/site-packages" \
+    --platform win_amd64 --python-version "$python_version" --only-binary :all: \
+    --no-warn-conflicts --requirement "$home/requirements.txt"
   windows "$home/venv/Scripts/python.exe" -m pip --isolated install --quiet --no-index --no-deps \
     --no-build-isolation --editable "Z:$project"
 }
