@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint generate benchmark install
+.PHONY: demo test test-wine lint generate benchmark install
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo/run.py
@@ -11,6 +11,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -n auto --dist worksteal -ra $(PYTEST_ARGS)
+
+# What differs most on Windows: crashes, hangs, process trees, paths, and files that are held open.
+test-wine:
+	bash scripts/wine.sh -m pytest -p no:cacheprovider -ra -m 'not slow' tests/windows $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
