@@ -1,7 +1,11 @@
+import sys
+from dataclasses import replace
+
 import pytest
 
 from skipctl.model.outcome import Status
 from skipctl.runners.context import RunContext
+from skipctl.runners.health import lasting_symptom
 from skipctl.runners.runner import Runner
 from skipctl.runners.supervisor import StopSignal
 
@@ -23,3 +27,8 @@ def test_ids_of_several_files_run_in_the_given_order_and_go_on_after_a_crash(pro
         [(tests[0], Status.FAILED), (tests[1], Status.CRASHED)],
         [(tests[2], Status.PASSED)],
     ]
+
+
+def test_a_health_check_may_take_longer_to_start_than_a_test_may_run(runner):
+    hasty = replace(runner, context=replace(runner.context, timeout=0.001))
+    assert lasting_symptom(hasty, None, [sys.executable, "-c", ""], lambda: None) is None

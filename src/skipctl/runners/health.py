@@ -7,6 +7,7 @@ from skipctl.runners.pool import Devices
 from skipctl.runners.runner import Runner
 
 _RECOVERY_SECONDS = 3
+_CHECK_SECONDS = 30  # a test's timeout does not allow for starting a program, which can be slow
 
 
 def lasting_symptom(
@@ -19,7 +20,8 @@ def lasting_symptom(
 
     def symptom() -> str | None:
         if command:
-            return None if runner.command(command).status == 0 else "the health check fails"
+            status = runner.command(command, _CHECK_SECONDS).status
+            return None if status == 0 else "the health check fails"
         if not devices.is_visible(runner):
             return "the runtime no longer opens it"
         canary = failing_canary()

@@ -37,11 +37,11 @@ class Runner:
     launch: Launch = PytestProcess
     _fails_when_empty: dict[object, bool] = field(default_factory=dict)
 
-    def command(self, arguments: Sequence[str]) -> ProcessResult:
+    def command(self, arguments: Sequence[str], least_seconds: float = 0) -> ProcessResult:
         context = replace(self.context, environment=with_own_programs(self.context.environment))
         with Child(context, self.stop) as child:
             child.start(arguments)
-            return child.wait(self.context.timeout)
+            return child.wait(max(self.context.timeout, least_seconds))
 
     def prepare(self, task: Task, number: int) -> None:
         """Say how many processes for a task will be needed, so that they can import early."""
