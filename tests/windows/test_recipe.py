@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from tests.support.processes import windows_only
+from tests.support.processes import IS_WINE, windows_only
 from tests.support.xpu_ops import CHECKOUT, recipe, serve_issues, write_miniature
 from tests.trackers.test_sync import serving
 
@@ -20,7 +20,10 @@ def test_only_the_new_failure_is_red_and_what_was_mended_is_proven(project):
     project.set_path(os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
 
     def step(name, status=0):
-        script = project.write("step.bat", blocks.pop(name).replace("\n", "\r\n"))
+        text = blocks.pop(name)
+        if IS_WINE:  # the cmd of Wine 8 reads || as &
+            text = text.replace(" || ", "\nif errorlevel 1 ")
+        script = project.write("step.bat", text.replace("\n", "\r\n"))
         return project.run("cmd", "/c", script, cwd=CHECKOUT, status=status).stdout
 
     project.skipctl("import", "xpu-ops", ".", cwd=CHECKOUT)
