@@ -113,15 +113,15 @@ library.impl("special_{name}", {name}, "{key}")
 
 
 def op_db_suite(root, is_small):
-    tests, setup = (EXAMPLE / "tests/test_operators.py").read_text(), "import kernels\n"
+    tests = (EXAMPLE / "tests/test_operators.py").read_text() + "import kernels\n"
     if is_small:  # importing is nearly all the work, and this halves it
         tests = tests.replace("common_methods_invocations", "opinfo.definitions.special")
-        setup = f"import atexit, gc\ngc.disable()\natexit.register(gc.freeze)\n{setup}"
+        setup = "import atexit, gc\ngc.disable()\natexit.register(gc.freeze)\n"
+        (root / "conftest.py").write_text(setup)
     paths = [f"test_operators_{part}.py" for part in range(1 if is_small else 8)]
     for part, path in enumerate(paths):  # several files, for --jobs
         (root / path).write_text(tests.replace("in op_db", f"in op_db[{part}::{len(paths)}]"))
     shutil.copy(EXAMPLE / "pytest.ini", root)
-    (root / "conftest.py").write_text(setup)
     has_gpu = not is_small and _has_cuda()
     dtype = "str(x.dtype).removeprefix('torch.')"
     floats, integers = ("float16", "float32"), ("int32", "int64")
@@ -321,11 +321,15 @@ def expect_run(repository, folder, plain, *, hidden=frozenset()):
         expect("rules apply to the failing tests alone", ruled, hidden)
 
 
+def anew(faults):
+    return [replace(f, statement=RAISE_ANOTHER) if MISSING in f.statement else f for f in faults]
+
+
 def failing(plain):
     return {test for test, (status, _) in plain.items() if status not in ("passed", "skipped")}
 
 
-def loop(repository, repeat):
+def loop(repository, is_small):
     skipctl, faults, jobs = repository.skipctl, repository.suite.faults, repository.jobs
     run = f"run --jobs {jobs} -o"
     skipctl("init")
@@ -346,7 +350,8 @@ def loop(repository, repeat):
     after = repository.plain_pytest()
     mended = failing(broken) - failing(after)
     print(f"mended: {tally(broken[test][0] for test in mended)}")
-    skipctl(f"verify --jobs {jobs} --repeat {repeat} -o results/evidence.json")
+    brief = "--repeat 1 --no-prestart " if is_small else ""
+    skipctl(f"verify --jobs {jobs} {brief}-o results/evidence.json")
     verdicts = {
         result["test"]: result["verdict"]
         for result in json.loads(repository.read("results/evidence.json"))["results"]
@@ -358,16 +363,21 @@ def loop(repository, repeat):
     skipctl(f"{run} results/pruned")
     expect_run(repository, "results/pruned", after, hidden=failing(after))
 
-    repository.patch(faults, "Break the freed tests again")
-    skipctl(f"{run} results/again", status=1)
-    expect_run(repository, "results/again", broken, hidden=failing(after))
-
-    changed = [replace(f, statement=RAISE_ANOTHER) if MISSING in f.statement else f for f in left]
-    repository.patch(changed, "Break hidden tests in a new way")
-    skipctl(f"{run} results/changed", status=1)
-    statuses, _ = repository.results("results/changed")
     reached = {test for test, (_, error) in after.items() if MISSING in error}
-    expect("the tests with a new error are red", having(statuses, "failed"), reached)
+    if not reached:
+        sys.exit("WRONG: no hidden test has the error that is to change")
+    if is_small:  # one run for both
+        regressions = [("Break freed tests, and hidden ones anew", anew(faults), mended | reached)]
+    else:
+        regressions = [
+            ("Break the freed tests again", faults, mended),
+            ("Break hidden tests in a new way", anew(left), reached),
+        ]
+    for number, (subject, patched, red) in enumerate(regressions):
+        repository.patch(patched, subject)
+        skipctl(f"{run} results/regression-{number}", status=1)
+        statuses, _ = repository.results(f"results/regression-{number}")
+        expect("just those tests are red", having(statuses, "failed"), red)
     print(
         f"\n{len(broken):,} tests: {len(failing(broken)):,} filed, {len(mended):,} mended and "
         f"freed, {len(failing(after)):,} still hidden"
@@ -387,7 +397,7 @@ def main():
             parser.error(f"{scratch} exists; give --keep a new folder")
         scratch.mkdir(parents=True)
         repository = Repository(scratch, options.suite, options.small, options.jobs)
-        loop(repository, repeat=1 if options.small else 3)
+        loop(repository, options.small)
 
 
 if __name__ == "__main__":
