@@ -70,9 +70,12 @@ class SeparateRuns:
         strangers: _Strangers = {}
         if source.evidence.shard and later.evidence.shard:
             return strangers  # a shard's rehearsal frees the other shards' tests in its own files
+        searched = {coverage.issue for coverage in source.evidence.coverage}
         for result in later.evidence.results:
             if result.verdict != "fixed" or not result.rehearsed or has_passed(source, result.test):
                 continue
+            if result.issue in searched and not results_of(source, result.test):
+                continue  # it belongs to another suite
             rules = self._hiding(source, result.test)
             # With no rule, it has been freed since, or only another machine ever hid it.
             if rules or source.identity == later.identity:
