@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-HEAVY = "{'pydantic', 'ruamel.yaml', 'rich', 'git', 'jsonschema', 'httpx', 'sqlalchemy', 'torch'} & set(sys.modules)"
+HEAVY = "{'pydantic', 'ruamel.yaml', 'click', 'libcst', 'httpcore', 'sqlalchemy', 'torch'} & set(sys.modules)"
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from skipctl import __version__
 from skipctl.cli import COMMANDS
 from tests.support.project import REPOSITORY
 from tests.support.tracker import ok, serving
@@ -117,3 +118,5 @@ def test_the_hook_a_git_address_and_a_wheel_with_every_command(project, source, 
             assert expected in done.text, line
     done = project.run(scripts / "pytest", "--skipctl-db", "skiplists")
     assert "2 passed, 1 xfailed" in done.stdout
+    # A dependency's own plugin would slow every test process of the host project.
+    assert f"plugins: skipctl-{__version__}" in done.stdout.splitlines()

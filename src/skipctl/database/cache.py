@@ -15,8 +15,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 import skipctl
 from skipctl.database import layout
 from skipctl.database.compiled import Catalog, CompiledDatabase
@@ -32,8 +30,13 @@ _COMPILING_PACKAGES = ("support", "model", "machine", "rules", "database")
 def cache_folder() -> Path:
     if chosen := os.environ.get("SKIPCTL_CACHE_DIR"):
         return Path(chosen)
-
-    return platformdirs.user_cache_path("skipctl", appauthor=False)
+    # Not through platformdirs, whose own pytest plugin every test process would load.
+    home = Path(os.path.expanduser("~"))
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA") or home / "AppData/Local", "skipctl", "Cache")
+    if os.path.isabs(chosen := os.environ.get("XDG_CACHE_HOME", "")):
+        return Path(chosen, "skipctl")
+    return home / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "skipctl"
 
 
 def open_catalog(folders: Iterable[Path]) -> Catalog:
