@@ -63,10 +63,15 @@ def test_a_branch_counts_once_it_is_merged(repository):
     assert outcome(repository) == (True, [])
 
 
-@pytest.mark.parametrize("commit", ["--all", "HEAD", "0" * 40, "a\0b"])
+@pytest.mark.parametrize("commit", ["--all", "HEAD", "0" * 40])
 def test_a_commit_that_is_none_is_in_no_history(repository, commit):
     record(repository, commit=commit)
     assert outcome(repository) == (False, ["not-in-history"])
+
+
+def test_a_commit_with_a_nul_is_refused(repository):
+    with pytest.raises(ValueError, match="holds a NUL"):
+        record(repository, commit="a\0b")
 
 
 @pytest.mark.parametrize("is_committed", [True, False])
