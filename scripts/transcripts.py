@@ -62,6 +62,7 @@ def masked(output, project):
     output = re.sub(r"(?<=YYYY-MM-DD[T ])\d\d:\d\d[\d:.]*", "HH:MM", output)
     output = re.sub(r"\b(in|took) \d+(\.\d+)?( ?s)\b", r"\1 N\3", output)
     output = re.sub(r"(?i)\b(python[ =])3\.\d+\.\d+\w*", r"\g<1>3.N", output)
+    output = re.sub(r"(?m)^-+ generated xml file: .*\n", "", output)  # pytest 7, even with -q
     return "".join(line.rstrip() + "\n" for line in output.splitlines())
 
 

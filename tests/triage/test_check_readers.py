@@ -61,7 +61,8 @@ def test_a_folder_that_fails_to_collect_is_a_problem(project):
     project.write("sub/conftest.py", "import absent")
     run(project, "--continue-on-collection-errors", db=False, status=1)
     (problem,) = project.json("check", "run.log", status=1)["problems"]
-    assert "sub failed to collect" in problem
+    folder = "sub" if pytest.version_tuple >= (8,) else "test session"  # pytest 7 names no folder
+    assert f"{folder} failed to collect" in problem
 
 
 @pytest.mark.parametrize("ci", ["true", None], ids=["whole summary", "cut summary"])
