@@ -129,7 +129,8 @@ class GitHistory(CodeHistory):
             name = path.removeprefix(f"{self._folder}/")
             if layout.is_database_file(name) and layout.issue_id(name) in self._database.documents:
                 since.changes[layout.issue_id(name)].append((before, after))
-        self._read_blobs({blob for c in since.changes.values() for pair in c for blob in pair})
+        blobs = {blob for c in since.changes.values() for pair in c for blob in pair}
+        self._blobs |= commits.read_blobs(self._root, blobs - self._blobs.keys())
         return since
 
     def _is_in_history(self, commit: str) -> bool:
@@ -143,20 +144,6 @@ class GitHistory(CodeHistory):
     def _log(self, commit: str, paths: Sequence[str]) -> Iterator[tuple[str, str, str]]:
         options = ("--full-history", "--no-merges", "--no-follow", "--format=", *_RAW)
         return _changes(git(self._root, "log", *options, f"{commit}..HEAD", "--", *paths))
-
-    def _read_blobs(self, wanted: set[str]) -> None:
-        output = commits.git_output(
-            self._root, "cat-file", "--batch", lines=sorted(wanted - self._blobs.keys())
-        )
-        start = 0
-        while start < len(output):
-            end = output.index(b"\n", start)
-            blob, *details = output[start:end].decode().split()
-            start = end + 1
-            if details != ["missing"]:
-                size = int(details[1])
-                self._blobs[blob] = output[start : start + size]
-                start += size + 1
 
     def _version(self, issue: str, blob: str) -> RuleSet:
         """A file that is absent or invalid hides nothing."""
