@@ -40,3 +40,8 @@ def test_help_is_also_a_word(project, words):
 )
 def test_a_misplaced_argument_is_told_its_place(project, line, advice):
     assert advice in project.skipctl(*line.split(), status=2).stderr
+
+
+def test_results_given_as_evidence_are_told_their_way(project):
+    project.write("results/run.json", '{"version": 1, "record": "{}", "identity": {}}')
+    assert "`skipctl record` stores them" in project.skipctl("prune", "results", status=2).stderr

@@ -55,7 +55,8 @@ def test_machines_share_the_numbers_in_any_order(project):
         matrix = project.json("check", *files, status=1)["matrix"]
         assert {row["error"]: row["number"] for row in matrix} == expected
         shown = project.skipctl("check", *files, status=1).stdout
-        command = shlex.split(re.search("`skipctl (add .*) N`", shown)[1])
+        summary = project.skipctl("check", *files, "--format", "markdown", status=1).stdout
+        command = shlex.split(re.search("`skipctl (add .*) N`", summary)[1])
         for error, number in expected.items():
             assert re.search(f"Cause {number}, .*{error}", shown)
             assert set(errors_in(project.skipctl(*command, number, "--dry-run").stdout)) == {error}

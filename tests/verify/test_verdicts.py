@@ -66,7 +66,7 @@ def test_each_kind_of_test_gets_its_verdict(project):
     assert all(len(r["runs"]) == 3 for r in evidence["results"] if r["verdict"] == "fixed")
     assert evidence["commit"] == project.git("rev-parse", "HEAD")
     assert evidence["machine"]["platform"] == "cpu"
-    assert "remove this entry" in done.stdout
+    assert "remove this issue" in done.stdout
     assert "remove these 2 of its 10 tests" in done.stdout
     assert project.verdicts("--kind", "unsupported") == {"test_untouched": "fixed"}
 

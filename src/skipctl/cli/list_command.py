@@ -70,9 +70,8 @@ def command(
         counts = Counts(catalog, tests, targets)
         totals = {name: counts.of_target(name) for name in targets}
     dates = read_dates(catalog) if order == "age" else None
-    wanted = IssueFilter(machine, owner, state=state, search=search)
+    wanted = IssueFilter(machine, owner, kinds, state, search)
     entries = list_issues(catalog, wanted, counts, dates, order)
-    entries = [entry for entry in entries if not kinds or entry["kind"] in kinds]
     if output_format == "json":
         print_json(
             {"issues": entries} | ({"unit": counts.unit, "targets": totals} if counts else {})

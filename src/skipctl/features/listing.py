@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,7 @@ ORDERS = ("name", "tests", "age")
 class IssueFilter:
     machine: Machine | None = None
     owner: str | None = None
-    kind: str | None = None
+    kinds: Sequence[str] = ()
     state: str | None = None
     search: str | None = None
 
@@ -34,7 +35,7 @@ class IssueFilter:
             return False
         if self.owner is not None and not _is_owned_by(issue, self.owner):
             return False
-        if self.kind not in (None, issue.kind):
+        if self.kinds and issue.kind not in self.kinds:
             return False
         if self.search and not _is_found(issue, self.search.strip(), counts):
             return False

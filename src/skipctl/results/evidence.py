@@ -238,6 +238,9 @@ def read_evidence(path: Path) -> Evidence:
     version = stored_version(data)
     if version is None:
         raise SkipctlError("this is not evidence; `skipctl verify -o FILE` writes it", path)
+    if "identity" in data:  # the run.json of `skipctl run`
+        remedy = "`skipctl record` stores them, for --history"
+        raise SkipctlError(f"the results of `skipctl run` are not evidence; {remedy}", path)
     if version > VERSION:
         raise SkipctlError(f"evidence version {version} is newer; upgrade skipctl", path)
     try:

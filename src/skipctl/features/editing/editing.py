@@ -51,7 +51,7 @@ def plan_edit(database: Database, request: Request) -> Plan:
         raise SkipctlError("; ".join(problem.message for problem in error.problems)) from None
     for subject in removed:
         plan.notes += _still_selecting(result, subject, added)
-    _conclude(plan, issue, find_issue(result.issues, name), request)
+    _note_lost_evidence(plan, issue, find_issue(result.issues, name))
     return plan
 
 
@@ -130,14 +130,6 @@ def _still_selecting(database: Database, subject: Subject, added: Sequence[Subje
     ]
 
 
-def _conclude(plan: Plan, before: Issue, after: Issue, request: Request) -> None:
+def _note_lost_evidence(plan: Plan, before: Issue, after: Issue) -> None:
     if {r.behaviour_hash for r in after.rules} - {r.behaviour_hash for r in before.rules}:
         plan.notes.append("evidence from before the change of kind or action no longer counts")
-    if not plan.changes:
-        plan.next_step = "To see what the rules decide for a test: skipctl explain ID"
-    elif before.rules and not after.rules:
-        plan.next_step = f"It has no tests left. To delete it: skipctl remove {after.id}"
-    elif request.add_test:
-        plan.next_step = f"To see that its tests fail as it says: skipctl verify {after.id}"
-    elif request.remove_test:
-        plan.next_step = "Run the tests that it no longer hides, and commit."

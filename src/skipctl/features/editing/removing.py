@@ -37,6 +37,4 @@ def plan_removal(database: Database, names: Sequence[str]) -> Plan:
                 plan.notes.append(
                     f"no other issue links to {ticket.label}; close it if it is fixed"
                 )
-    if any(issue.rules for issue in issues.values()):
-        plan.next_step = "Run the tests that are no longer hidden, and commit."
     return plan

@@ -40,4 +40,3 @@ class Plan:
     issues: list[str]
     """Their ids, after any renaming."""
     notes: list[str] = field(default_factory=list)
-    next_step: str = "Review the database with `skipctl lint`, and commit."

@@ -142,7 +142,6 @@ def _render(
     heading: Callable[[str], str],
     group: Callable[[str], str],
     item: Callable[[str], str],
-    code: Callable[[str], str],
 ) -> Iterator[str]:
     for title, groups in _sections(check):
         if not groups:
@@ -155,10 +154,6 @@ def _render(
                 yield item(f"... and {len(tests) - _TESTS_SHOWN:,} more")
         if len(groups) > _GROUPS_SHOWN:
             yield group(f"... and {len(groups) - _GROUPS_SHOWN:,} more groups")
-        yield ""
-    if check.overall.ids("new") or check.overall.ids("changed"):
-        command = code(f"{check.add_command} --cause N")
-        yield f"To file a cause, run {command}; with {code('--split')} instead, each gets an issue."
         yield ""
     yield _tally(check.overall, check.total)
 
@@ -186,7 +181,7 @@ def as_table(check: Check) -> list[list[str]]:
 
 
 def as_lines(check: Check) -> Iterator[str]:
-    return _render(check, "{}:".format, "  {}".format, "    {}".format, "`{}`".format)
+    return _render(check, "{}:".format, "  {}".format, "    {}".format)
 
 
 def as_markdown(check: Check) -> str:
@@ -201,6 +196,11 @@ def as_markdown(check: Check) -> str:
         "### {}\n".format,
         lambda text: f"- {markdown(text)}",
         lambda text: f"  - {markdown_code(text)}",
-        markdown_code,
     )
+    if check.overall.ids("new") or check.overall.ids("changed"):
+        command = markdown_code(f"{check.add_command} --cause N")
+        lines += [
+            "",
+            f"To file a cause, run {command}; with `--split` instead, each gets an issue.",
+        ]
     return "\n".join(lines) + "\n"

@@ -59,7 +59,7 @@ def _advise(issue: Issue, results: list[Result], matcher: Matcher, *, is_whole: 
         if fixed:
             steps.append(f"remove {these} of its {count(len(results), 'test')}{where}")
     elif all(map(matcher.covers, issue.rules)):
-        steps.append("remove this entry")
+        steps.append("remove this issue")
     else:
         steps.append("remove its rules for this machine")
     if counts["changed"]:
