@@ -51,7 +51,7 @@ def pack(cells: "array[int]") -> bytes:
 
 def _inflate(data: bytes) -> bytes:
     """Raise zlib.error if the block is damaged."""
-    raw = zlib.decompressobj().decompress(data, 4 * SIZE + 1)
+    raw = zlib.decompressobj().decompress(data, 4 * SIZE + 1) if isinstance(data, bytes) else b""
     if len(raw) != 4 * SIZE:
         raise zlib.error("a block has the wrong size")
     return raw

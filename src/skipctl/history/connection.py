@@ -18,6 +18,10 @@ _LOCK_KEY = int.from_bytes(b"skipctl", "big")
 _LOCKED = ("database is locked", "lock timeout")
 
 
+class DamagedRowError(Exception):
+    """The engine has no checksums, so it returns a damaged row like any other."""
+
+
 def _engine(address: Address, wait_seconds: float) -> Engine:
     if address.file:
         url = sqlalchemy.URL.create("sqlite", database=str(address.file))
@@ -50,8 +54,11 @@ def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[
     engine = _engine(address, wait_seconds)
     try:
         with engine.connect() as connection:
-            _begin(connection, writes=writes, wait_seconds=wait_seconds)
-            version = _version(connection, address)
+            try:
+                _begin(connection, writes=writes, wait_seconds=wait_seconds)
+                version = _version(connection, address)
+            except UnicodeDecodeError:  # SQLite's own error quotes the damaged bytes
+                raise DamagedRowError("its tables cannot be listed") from None
             if not version and not writes:
                 raise HistoryError(f"the history {address} is empty; `skipctl record` fills it")
             if version < len(STEPS):
@@ -62,7 +69,7 @@ def connect(address: Address, *, writes: bool, wait_seconds: float) -> Iterator[
                 migrate(connection, _version(connection, address))
             yield connection
             connection.commit()
-    except (exc.DBAPIError, zlib.error) as error:
+    except (exc.DBAPIError, zlib.error, DamagedRowError) as error:
         raise _explained(error, address) from None
     finally:
         engine.dispose()

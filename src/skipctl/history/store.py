@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table, delete, func, insert, select
 
 from skipctl.history import blocks
 from skipctl.history.address import Address
-from skipctl.history.connection import connect
+from skipctl.history.connection import DamagedRowError, connect
 from skipctl.history.runs import Entry, NewRun, Run
 from skipctl.history.tables import BLOCKS, ERRORS, MACHINES, RUNS, TESTS
 from skipctl.model.outcome import Outcome
@@ -124,6 +124,12 @@ class History:
 
     @cached_property
     def _runs(self) -> dict[int, Run]:
+        try:
+            return self._read_runs()
+        except (ValueError, TypeError, KeyError, OverflowError, OSError):
+            raise DamagedRowError("a run cannot be read") from None
+
+    def _read_runs(self) -> dict[int, Run]:
         machines = {n: json.loads(text) for n, _, text in self._execute(select(MACHINES))}
         columns = [column for column in RUNS.c if column is not RUNS.c.evidence]
         query = select(*columns, RUNS.c.evidence.is_not(None)).order_by(RUNS.c.time, RUNS.c.number)
