@@ -44,8 +44,12 @@ def switched_on(path: Path, database: Path, repository: Path) -> bytes | None:
     """Return the file's new content, or None if it already names the database."""
     text = _text(path) if path.exists() else ""
     header, settings = _section(path, text)
-    named = _databases(settings or {})
-    if database.resolve() in [(path.parent / folder).resolve() for folder in named]:
+    try:
+        named = [(path.parent / folder).resolve() for folder in _databases(settings or {})]
+    except (ValueError, TypeError, AttributeError) as error:
+        problem = f"cannot read its addopts or {_KEY} ({error}); correct it, and run again"
+        raise SkipctlError(problem, path) from None
+    if database.resolve() in named:
         return None
     folder = Path(os.path.relpath(database, path.parent)).as_posix()
     is_toml = path.suffix == ".toml"
@@ -88,7 +92,7 @@ def _section(path: Path, text: str) -> tuple[str, dict[str, Any] | None]:
     try:
         parser.read_string(text.removeprefix("\ufeff"))
         return header, dict(parser[header])
-    except (configparser.Error, KeyError):
+    except (configparser.Error, KeyError, AttributeError):  # the last, if a bare key is continued
         return header, None
 
 
