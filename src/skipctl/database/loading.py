@@ -211,7 +211,10 @@ def _validate(model: type[M], document: Document, vocabulary: Vocabulary) -> M:
         details: list[Any] = error.errors(include_url=False)
         # A newer file's other problems are only its new keys.
         newer = [detail for detail in details if _is_caused_by(detail, NewerFormatError)]
-        raise InvalidInputError(list(_problems(newer or details[:100], model, document))) from None
+        problems = list(_problems(newer or details[:100], model, document))
+        if space := nodes.no_break_space(document.text, str(document.path)):
+            problems.insert(0, space)  # it may be the cause of the others
+        raise InvalidInputError(problems) from None
 
 
 def _is_caused_by(detail: Any, kind: type[ValueError]) -> bool:

@@ -23,6 +23,7 @@ except ImportError:
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FREE_TEXT_KEYS = {"title", "notes", "error", "owner", "env", "params"}
 _CUT_BY_HASH = re.compile(r"[ \t]+#(?:[^\s#]| \d)")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w[\w.-]*:)?\xa0", re.MULTILINE)
 _ENTRY = re.compile(r"(\s*(?:- +)*(?:[\w.-]+: +)?)(\S.*?)(?:\s+# .*)?\s*")
 
 
@@ -92,7 +93,7 @@ def parse(text: str, file: str, *, exact: bool = False) -> Node:
             warnings.simplefilter("ignore")
             return _Builder(lines, file).build(YAML(typ="base", pure=True).parse(text))
     except YAMLError as error:
-        raise _syntax_error(error, text, lines, file) from None
+        raise no_break_space(text, file) or _syntax_error(error, text, lines, file) from None
     except (AssertionError, ValueError, OverflowError) as error:
         raise SkipctlError(f"not valid YAML: {error}", file, 1) from None
 
@@ -102,6 +103,16 @@ def quoting_advice(lines: list[str], line: int) -> str:
     if not found or found[2].startswith(("{", "'", '"')) or found[2].endswith(":"):
         return "if this is text, put it in single quotes"
     return f"if this is text, quote it: {found[1].strip()} {quoted(found[2])}"
+
+
+def no_break_space(text: str, file: str) -> SkipctlError | None:
+    """Text that is copied from a web page has them, and YAML takes one for a letter."""
+    found = _NO_BREAK_SPACE.search(text)
+    if found is None:
+        return None
+    line, column = text.count("\n", 0, found.start()) + 1, len(found[0])
+    problem = "this is a no-break space (U+00A0); type a plain space in place of each"
+    return SkipctlError(problem, file, line, column)
 
 
 def _syntax_error(error: YAMLError, text: str, lines: list[str], file: str) -> SkipctlError:
@@ -115,6 +126,8 @@ def _syntax_error(error: YAMLError, text: str, lines: list[str], file: str) -> S
     source = lines[mark.line] if mark.line < len(lines) else ""
     if re.match(r" *\t", source):
         advice = "indent with spaces, not tabs"
+    elif source.startswith("```"):
+        advice = "remove the lines with ```"
     elif conflict := re.search(r"(?m)^<{7} ", text):
         line = text.count("\n", 0, conflict.start()) + 1
         return SkipctlError("an unresolved merge conflict; resolve it", file, line, 1)
