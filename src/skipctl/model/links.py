@@ -12,7 +12,7 @@ _JIRA_PATH = re.compile(
     r"(.*?)/(?:browse|(?:jira/[\w/]*)?projects/\w+/issues)/([A-Za-z]\w*-[0-9]{1,12})/?", re.A
 )
 _URL = re.compile(r"https?://[^\s<>\"'`|\\\])}]+")
-_SHORTHAND = re.compile(r"(?<![\w/&#])(?:([\w.-]+/[\w.-]+))?#([0-9]{2,7})\b")
+_SHORTHAND = re.compile(r"(?<![\w/&#])(?:([\w.-]{1,100}/[\w.-]{1,100}))?#([0-9]{2,7})\b")
 
 
 class Ticket(NamedTuple):

@@ -38,6 +38,8 @@ _TRAILING = re.compile(rf"(?: <- \S+)? {_WORD}(?:\b|$)")
 _ALONE = re.compile(rf"{_WORD}(?: \(.*\))?(?: +\[[ \d%/.s]+\])*\s*")
 _ID_START = re.compile(r"((?:[A-Za-z]:)?[^\s:'\"`(\[]+\.\w{1,5})((?:::[^\s:\[\]'\"`,;|]+)*)")
 _SPACED_PATH = re.compile(r"([^:'\"`(\[]{1,300}?\.py)((?:::[^\s:\[\]'\"`,;|]+)+)")
+_WHOLE_MARGIN = re.compile(r"(?<!\S)E   ")
+_SPACE_OR_BRACKET = re.compile(r"[\s\[\]()]")
 _AFTER_PARAMETERS = re.compile(r"\](?=@[\w.-]+(?:\s|$)|[\s'\"`,.;:)|*]|$)")
 
 
@@ -51,6 +53,9 @@ class ResultLine(NamedTuple):
 def clean(line: str) -> str:
     """Remove colour and the timestamps that CI systems add."""
     line = strip_ansi(line)
+    # A web page has no-break spaces. In an error that kept its margin, they are the error's own.
+    if "\xa0" in line and not _WHOLE_MARGIN.search(line):
+        line = line.replace("\xa0", " ")
     while stamp := _STAMP.match(line):
         line = line[stamp.end() :]
     return line.replace(_COLOURED_RERUN, "RERUN").rstrip()
@@ -75,6 +80,21 @@ def end_of_parameters(text: str, start: int) -> int:
     return next(balanced, ends[0] if ends else start)
 
 
+def _end_of_name(text: str, start: int) -> int | None:
+    """PyTorch and absl put values into a name, as in `test_a_(2, 3)_[0]_xpu`."""
+    square = round_ = 0
+    for found in _SPACE_OR_BRACKET.finditer(text, start):
+        if found[0] in "[]":
+            square = max(square + (1 if found[0] == "[" else -1), 0)
+        elif square:
+            continue
+        elif found[0] in "()":
+            round_ = max(round_ + (1 if found[0] == "(" else -1), 0)
+        elif not round_:
+            return found.start()
+    return None if square or round_ else len(text)
+
+
 def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tuple[str, str] | None:
     """Read the id at a position, and return it with the text after it."""
     found = _ID_START.match(text, start)
@@ -83,10 +103,13 @@ def take_id(text: str, start: int = 0, *, may_have_spaces: bool = False) -> tupl
     if not found:
         return None
     end = found.end()
-    if found[2] and text[end : end + 1] == "[":
+    if found[2] and (whole := _end_of_name(text, found.end(1))):
+        end = len(text[:whole].rstrip(":,;'\"`|"))
+    elif found[2] and text[end : end + 1] == "[":
         end = end_of_parameters(text, end)
     names = text[found.end(1) : end]
-    names = names if names.endswith("]") else names.partition("@")[0]  # xdist's group
+    group = names.find("@", names.rfind("]") + 1)  # xdist's
+    names = names if group < 0 else names[:group]
     return found[1].replace("\\", "/") + names, re.sub(r"^@[\w.-]+", "", text[end:])
 
 

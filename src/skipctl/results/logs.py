@@ -12,13 +12,15 @@ from skipctl.results.retries import RESUMES, Ending, Retries
 from skipctl.results.tracebacks import Traceback, with_type
 
 FATAL = re.compile(
-    r"(?:Fatal Python error|Windows fatal exception): .*|Segmentation fault.*|\+{5,} Timeout \+{5,}"
+    r"(?:Fatal Python error|Windows fatal exception): .*|Segmentation fault.*"
+    r"|(?<!\+)\+{5,} Timeout \+{5,}"
 )
 FRAME = re.compile(r'\s*File "([^"]+\.py)", line \d+,? in (test\w*)')
 _BANNER = re.compile(r"=+ (.*?) =+")
 _SECTION = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?) _+")
 _TOTALS = re.compile(
-    r"(?:=+ )?((?:\d+ [a-z ]+(?:, )?)+|no tests ran) in [\d.]+ ?s(?:econds)?(?: \(.*\))?(?: =+)?"
+    r"(?:=+ )?((?:\d{1,9} [a-z ]+(?:, )?)+|no tests ran) in [\d.]+ ?s(?:econds)?"
+    r"(?: \(.*\))?(?: =+)?"
 )
 _STOPPED = re.compile(r"!+ (.*?) !+|(INTERNALERROR)>.*")
 _WORKER_CRASH = re.compile(r"worker '?gw\d+'? crashed while running ['\"](.*)['\"]")
@@ -34,7 +36,7 @@ _SIGN_OF_A_RUN = re.compile(
     r"|ERROR: (?:usage: |file or directory not found: ).*"
 )
 # Other text has such lines too, so they count only as the first or the last.
-_UNFINISHED_PROGRESS = re.compile(r"[.FEsxXR]+(?:(?:Killed|Terminated|Aborted|\S*sh: ).*)?")
+_UNFINISHED_PROGRESS = re.compile(r"[.FEsxXR]+(?:(?:Killed|Terminated|Aborted|\S{0,200}sh: ).*)?")
 _ERRORS_KEPT_WHOLE = 1000
 _CHARACTERS_OF_LATER_ERRORS = 400
 
@@ -165,7 +167,9 @@ class _Session:
             self._section_count += 1
             if len(self._errors) > _ERRORS_KEPT_WHOLE:
                 error = error[:_CHARACTERS_OF_LATER_ERRORS]
-            title = re.sub(r"(?<=[\w\]]) [(\[].*[)\]]$", "", self._section[0])  # a subtest's values
+            title = self._section[0]
+            if title.endswith((")", "]")):
+                title = re.sub(r"(?<=[\w\]]) [(\[].*[)\]]$", "", title)  # a subtest's values
             if "[" in title and not title.endswith("]"):  # they were the test's own parameters
                 title = self._section[0]
             self._sections[title].append(self._errors.setdefault(error, error))
@@ -270,7 +274,7 @@ class _Session:
         if errors and heading in self._uncollected and not heading.endswith(".py"):
             cause = errors[0].partition("\n")[0][:_CHARACTERS_OF_LATER_ERRORS]
             self._problems.append(Problem(f"{heading} failed to collect, so it never ran: {cause}"))
-        elif re.fullmatch(r"[\w.]*test[\w.]*|\S+\.py", chain, re.IGNORECASE):
+        elif re.fullmatch(r"(?=.*test)[\w.]+|\S+\.py", chain, re.IGNORECASE):
             names = chain if chain.endswith(".py") else chain.replace(".", "::")
             test_id = names + bracket + params
             self._ending.failures += (self._failure(test_id, heading, error) for error in errors)

@@ -11,7 +11,7 @@ from skipctl.rules.fatal import is_fatal
 # What the libraries on top of a runtime raise once the device is gone.
 _GPU_ERROR = re.compile(
     r"(?i:\b(?:cuda|hip|nccl|cudnn|cufft|miopen|sycl|xpu)(?: \w+)? ?(?:error|fail|out of memory))"
-    r"|(?:CU|HIP|ROC)[A-Z]+_STATUS_|(?:UR|ZE)_RESULT_ERROR_|AcceleratorError|Native API failed"
+    r"|(?:CU|HIP|ROC)[A-Z]{1,20}_STATUS_|(?:UR|ZE)_RESULT_ERROR_|AcceleratorError|Native API failed"
 )
 
 
