@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.platforms import PlatformTable
 from skipctl.machine.resolve import apply_overrides
 from skipctl.rules.matcher import Matcher
 from skipctl.support.errors import SkipctlError
@@ -39,23 +40,25 @@ class RunMachines:
             return self._choice
         if recorded is None:
             return self._choice.resolve(self._catalog)
-        own = self._parse(recorded)
+        own = recorded_machine(recorded, self._catalog.table)
         overrides = self._choice.overrides
         machine = apply_overrides(own, overrides, self._catalog.tags)
         if machine.backend != own.backend and not overrides.driver:
             return replace(machine, driver={})  # it is another vendor's
         return machine
 
-    def _parse(self, recorded: str) -> Machine:
-        types = {key: fact.stored_type for key, fact in FACTS.items()}
-        types.update(backend=str, pci_id=str)
-        try:
-            # The facts of later releases are passed over.
-            facts = {
-                key: TypeAdapter(types[key]).validate_python(value)
-                for key, value in json.loads(recorded).items()
-                if key in types and value is not None
-            }
-            return Machine.from_json(facts, self._catalog.table)
-        except (AttributeError, KeyError, TypeError, RecursionError, SkipctlError) as error:
-            raise ValueError(str(error)) from None
+
+def recorded_machine(recorded: str, table: PlatformTable) -> Machine:
+    """Raise ValueError if the machine's JSON is damaged."""
+    types = {key: fact.stored_type for key, fact in FACTS.items()}
+    types.update(backend=str, pci_id=str)
+    try:
+        # The facts of later releases are passed over.
+        facts = {
+            key: TypeAdapter(types[key]).validate_python(value)
+            for key, value in json.loads(recorded).items()
+            if key in types and value is not None
+        }
+        return Machine.from_json(facts, table)
+    except (AttributeError, KeyError, TypeError, RecursionError, SkipctlError) as error:
+        raise ValueError(str(error)) from None

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO, cast
 
+from pydantic import TypeAdapter
+
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.features.recording.files import is_xml, sort_out
@@ -26,6 +28,7 @@ from skipctl.results.sources import Source, open_source
 from skipctl.support.errors import SkipctlError, display_path
 
 _ERROR_CHARACTERS_KEPT = 2000
+_SOURCES = TypeAdapter(dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -189,7 +192,9 @@ class RunReader:
             run.options, run.commit = record.options, record.commit or given.commit
             # A test's machine leaves out where its facts came from, which shows a real GPU.
             if {**json.loads(recorded), "sources": record.machine.get("sources")} == record.machine:
-                machine = replace(machine, sources=record.machine["sources"])
+                machine = replace(
+                    machine, sources=_SOURCES.validate_python(record.machine["sources"])
+                )
             if given.time or run.commit != (given.commit or run.commit):
                 self._warn_once(source, "has its own time and commit, which are kept")
         else:  # only its tests name their machines

@@ -10,8 +10,9 @@ from skipctl.database.loading import Database, compile_rule
 from skipctl.edit.editor import Data, as_written
 from skipctl.edit.machines import exclude, flag_condition, identity, joined, of_target, overlaid
 from skipctl.features.triage.add_request import Request
-from skipctl.machine.facts import FACTS, Machine
+from skipctl.machine.facts import Machine
 from skipctl.machine.resolve import Overrides
+from skipctl.results.run_machines import recorded_machine
 from skipctl.rules.conditions import Condition, holds
 from skipctl.rules.rules import Issue
 
@@ -50,13 +51,7 @@ class Scopes:
 
     def recorded(self, text: str, target: str | None) -> Host:
         """Raise ValueError if the machine's JSON is damaged."""
-        try:
-            facts = json.loads(text)
-            known = {key: facts[key] for key in (*FACTS, "backend", "pci_id") if key in facts}
-            machine = Machine.from_json(known, self._catalog.table)
-            machine.describe()
-        except (KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
-            raise ValueError(repr(error)) from None
+        machine = recorded_machine(text, self._catalog.table)
         return Host(machine, target if target in self._catalog.targets else None, True)
 
     def apply_flags(self, hosts: Sequence[Host]) -> None:

@@ -1,0 +1,20 @@
+"""A run's record whose values are of the wrong type."""
+
+from skipctl.model.outcome import Outcome, Status
+from skipctl.model.run_record import RunRecord
+from skipctl.results.junit_writer import junit_xml
+
+
+def write(project, **facts):
+    failure = Outcome("t.py::test_a", Status.FAILED, "OSError: bad")
+    project.write("r.xml", junit_xml("t.py", [failure], RunRecord({"platform": "bmg", **facts})))
+
+
+def test_add_refuses_it(project):
+    write(project, packages={"torch": 2})
+    assert "cannot read the machine" in project.skipctl("add", "--from", "r.xml", status=2).stderr
+
+
+def test_record_keeps_it_out_of_the_history(project):
+    write(project, sources={"platform": True})
+    assert "its run is damaged" in project.skipctl("record", "r.xml", status=2).stderr
