@@ -12,6 +12,7 @@ from typing import Any
 
 from skipctl.runners.context import RunContext
 from skipctl.runners.process_result import ProcessResult
+from skipctl.support.errors import SkipctlError
 from skipctl.support.processes import handling_stops
 from skipctl.support.sharing import scratch_folder
 from skipctl.support.text import strip_ansi
@@ -121,8 +122,7 @@ class Child(contextlib.ExitStack):
                 self._keeper.wait(_POLL_SECONDS)
             has_exited = self._keeper.returncode is not None
             size = self._log.stat().st_size
-            for event in self._new_events():
-                result.read(event)
+            for event in self._new_events(result):
                 allowed, last_event = self._allowed_after(event), time.monotonic()
                 if "worker" in event and result.running:
                     allowed = self._context.timeout  # another worker's test is under way
@@ -143,15 +143,24 @@ class Child(contextlib.ExitStack):
         result.output = _excerpt(self._log, output_start)
         return result
 
-    def _new_events(self) -> list[Event]:
-        """Each xdist worker has a journal of its own."""
+    def _new_events(self, result: ProcessResult) -> list[Event]:
+        """Add them to the result too. Each xdist worker has a journal of its own."""
         events = []
         for path in sorted(self.scratch.glob(f"{self.journal.name}*")):
             with open(path, "rb") as journal:
                 start = journal.seek(self._read_up_to.get(path, 0))
                 lines, separator, _ = journal.read().rpartition(b"\n")
             self._read_up_to[path] = start + len(lines) + len(separator)
-            events += [json.loads(line) for line in lines.splitlines()]
+            for line in lines.splitlines():
+                try:
+                    events.append(json.loads(line))
+                    result.read(events[-1])
+                except (AttributeError, KeyError, TypeError, ValueError):
+                    place = "".join(f" in {test}" for test in result.running.values())
+                    raise SkipctlError(
+                        f"the runner's journal is damaged{place}; check that the disk has room, "
+                        "and that no test writes to a file descriptor that it did not open"
+                    ) from None
         return events
 
     def _allowed_after(self, event: Event) -> float:

@@ -111,8 +111,15 @@ class RunFolder:
         if not progress.exists():
             return []
         # After a kill, the last line may be cut short.
-        *lines, _ = sharing.patiently(progress.read_text).split("\n")
-        return [Outcome.from_json(json.loads(line)) for line in lines]
+        *lines, _ = sharing.patiently(progress.read_bytes).split(b"\n")
+        outcomes = []
+        for number, line in enumerate(lines, 1):
+            try:
+                outcomes.append(Outcome.from_json(json.loads(line)))
+            except (KeyError, TypeError, ValueError):
+                problem = "this line is damaged; remove it, and --resume runs its test again"
+                raise SkipctlError(problem, progress, number) from None
+        return outcomes
 
     def restart(self, file: str, outcomes: Iterable[Outcome]) -> None:
         """Make a file unfinished, with only these outcomes."""
