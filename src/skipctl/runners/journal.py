@@ -9,7 +9,6 @@ import os
 import sys
 import time
 from collections.abc import Generator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +62,7 @@ class Journal:
         self._base = path_parts(task["base"])
         self._identify = Identifier()
         self._collected: list[pytest.Item] = []
+        self._selection: Selection | None = None
 
     def _id(self, item: pytest.Item) -> str:
         return self._identify(item).text(self._base)
@@ -138,14 +138,14 @@ class Journal:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self) -> Wrapper:
         if self._mode == "run":
-            self._freed.tests.update(self._selection.freed)
+            self._freed.tests.update(self._await_selection().freed)
         yield
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._mode == "run":
             ids = list(map(self._id, session.items))
-            positions = self._selection.positions(ids)
+            positions = self._await_selection().positions(ids)
             session.items[:] = [session.items[position] for position in positions]
             self.write("selected", tests=[ids[position] for position in positions])
             return
@@ -163,14 +163,16 @@ class Journal:
         for path, entries in tests.items():
             self.write("tests", file=self._file_id(path), tests=entries)
 
-    @cached_property
-    def _selection(self) -> Selection:
+    # Not a property: pytest 7 reads every attribute of a plugin before it imports any test.
+    def _await_selection(self) -> Selection:
         """A child may be started early, to import while another one runs its tests."""
-        path = Path(self._task["selection"])
-        while not path.exists():
-            time.sleep(_POLL_SECONDS)
-        # On Windows it can be seen, but not opened, while it is being renamed.
-        return Selection(**json.loads(patiently(path.read_bytes)))
+        if self._selection is None:
+            path = Path(self._task["selection"])
+            while not path.exists():
+                time.sleep(_POLL_SECONDS)
+            # On Windows it can be seen, but not opened, while it is being renamed.
+            self._selection = Selection(**json.loads(patiently(path.read_bytes)))
+        return self._selection
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
