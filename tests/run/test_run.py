@@ -243,3 +243,13 @@ def test_the_results_record_the_run_without_its_secrets(project):
     assert record["commit"] == project.git("rev-parse", "HEAD")
     assert record["options"] == ["--hub-token=[redacted]", "-Werror"]
     assert not any("hunter2" in path.read_text() for path in (project.root / "out").iterdir())
+
+
+@pytest.mark.parametrize("autoload", [{"PYTEST_DISABLE_PLUGIN_AUTOLOAD": None}, {}])
+def test_the_rules_are_on_whether_or_not_pytest_loads_plugins_by_itself(project, autoload):
+    project.write("test_a.py", "def test_a(): pass")
+    project.issue("a", {"action": "skip", "tests": "test_a"})
+    env = {"PYTEST_PLUGINS": None, **autoload}
+    project.skipctl("run", "-o", "out", env=env)
+    assert list(cases(project).values()) == ["skip"]
+    assert project.verdicts("--repeat", "1", env=env) == {"test_a": "fixed"}

@@ -1,6 +1,14 @@
-"""A pytest plugin that gives each xdist worker of a child its own journal."""
+"""A pytest plugin for a child and its xdist workers. It gives each worker its own journal."""
 
 import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """With PYTEST_DISABLE_PLUGIN_AUTOLOAD, nothing may have loaded the plugin for the rules."""
+    plugins = early_config.pluginmanager
+    if any(word.startswith("--skipctl-db") for word in args) and not plugins.has_plugin("skipctl"):
+        plugins.import_plugin("skipctl.plugin")
 
 
 @pytest.hookimpl(tryfirst=True)
