@@ -6,6 +6,7 @@ from skipctl.model.outcome import join_errors
 from skipctl.rules.signatures import (
     cause_of,
     check_signature,
+    failure_text,
     signature_matches,
     stable_signature,
     stable_signatures,
@@ -147,3 +148,22 @@ def test_a_signature_from_windows_holds_on_linux_and_keeps_the_words_around_a_pa
     assert signature_matches(signatures, same)
     assert not signature_matches(signatures, other)
     assert cause_of(first) == cause_of(same)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("no kernel for this input"),
+        AssertionError("Tensor-likes are not close!\n\nMismatched elements: 20 / 20 (100.0%)"),
+        AssertionError("\nNot equal to tolerance rtol=1e-07"),
+        RuntimeError("backend failed\nUR_RESULT_ERROR_OUT_OF_RESOURCES"),
+        AssertionError(),
+    ],
+)
+def test_an_error_is_the_same_with_and_without_pytorchs_wrapper(error):
+    wrapper = Exception(f"{error}\n\nCaused by sample input at index 0: SampleInput(input=Tensor)")
+    wrapper.__cause__ = error
+    wrapped, bare = failure_text(wrapper), failure_text(error)
+    assert cause_of(wrapped) == cause_of(bare)
+    assert stable_signatures([wrapped]) == stable_signatures([bare])
+    assert signature_matches(stable_signatures([bare]), wrapped)

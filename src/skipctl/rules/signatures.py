@@ -14,6 +14,10 @@ from skipctl.rules.patterns import REGEX_PREFIX
 from skipctl.support.escapes import unescaped, with_characters
 
 _WRAPPER = re.compile(r"(?:Exception: )?Caused by (?:sample|error|reference) input")
+# Newer releases repeat the message under a bare type. The cause follows, with its own.
+_REPEATING_WRAPPER = re.compile(
+    r"Exception:.*?\nCaused by \w+ input at index [^\n]*\n+(?=[\w.]+(?::|\n|$))", re.DOTALL
+)
 _EXCEPTION_TYPE = re.compile(r"[\w.]+: ")
 _NUMBER = r"-?\d+(?:[.,]\d+)*(?:\.(?!\.))?(?:e[-+]?\d+)?"
 _ANY_NUMBER = r"-?\d[\d.,e+-]*"
@@ -91,7 +95,7 @@ def _matches(signatures: Sequence[str], failure: str) -> bool:
 
 def headline(failure: str) -> str:
     """Return the line that says what went wrong first, skipping PyTorch's wrapper."""
-    lines = _lines(split_errors(failure)[0])
+    lines = _lines(_unwrapped(split_errors(failure)[0]))
     if not lines:
         return ""
     if _WRAPPER.match(lines[0]):
@@ -100,6 +104,12 @@ def headline(failure: str) -> str:
     if len(lines) > 1 and _EXCEPTION_TYPE.fullmatch(f"{lines[0]} "):
         return lines[1]  # NumPy starts its messages on a new line
     return lines[0]
+
+
+def _unwrapped(error: str) -> str:
+    """PyTorch leaves one test of each template unwrapped, and which one changes with each run."""
+    wrapper = _REPEATING_WRAPPER.match(error)
+    return error[wrapper.end() :] if wrapper else error
 
 
 def _lines(text: str) -> list[str]:
@@ -156,7 +166,7 @@ def _detail(error: str, line: str) -> list[_Piece]:
 
 
 def _pieces(error: str) -> list[_Piece]:
-    error = unescaped(error)
+    error = _unwrapped(unescaped(error))
     line = headline(error)
     pieces = _masked(line)
     if line and (detail := _detail(error, line)):
