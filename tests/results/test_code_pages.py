@@ -86,3 +86,10 @@ def test_a_command_that_prints_in_a_code_page_fails_in_the_known_way(project):
     project.configure(verify={"commands": [{"tests": "m/", "run": [sys.executable, "-c", script]}]})
     project.issue("a", {"action": "xfail", "tests": "m/x::a", "error": "off by ± much"})
     assert project.verdicts() == {"a": "still-failing"}
+
+
+def test_a_letter_that_the_code_page_has_is_read_from_a_log(project):
+    log = "FAILED t.py::test_a - ValueError: off by \xb1 much\n1 failed in 1s\n"
+    project.write("log.txt", log.encode("cp1252"))
+    project.issue("a", {"action": "xfail", "tests": "test_a", "error": "off by \xb1 much"})
+    assert project.json("check", "log.txt")["known"] == ["t.py::test_a"]

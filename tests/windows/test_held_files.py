@@ -114,3 +114,11 @@ def test_run_goes_on_and_resume_writes_what_was_held_with_no_test_run_again(
     holder.close()
     assert project.json("run", "-o", "out", "--resume")["results"] == 2
     assert project.read("ran") == "ab"
+
+
+def test_audit_says_where_it_saved_the_evidence(project, holder):
+    project.write("test_a.py", "import pytest\n@pytest.mark.skip('bug')\ndef test_c(): assert 0")
+    holder.hold(project.root / "out.txt")
+    message = project.skipctl("audit", "--verify", "-o", "out.txt", status=2).stderr
+    evidence = json.loads(project.read(re.search(r"saved as (\S+) instead", message)[1]))
+    assert [skip["verdict"] for skip in evidence["skips"]] == ["still-failing"]

@@ -18,6 +18,7 @@ from skipctl.features.audit.adopting import plan_adoption
 from skipctl.features.audit.finding import Search, find_skips
 from skipctl.features.audit.proving import Trial, described
 from skipctl.features.verify.run import Request, Verification
+from skipctl.support.writing import never_lost
 
 
 @click.command("audit", cls=options.PassesArgumentsOn)
@@ -108,7 +109,8 @@ def command(
         verification = Verification(database, Request(given_tests=tests, **fields))
         evidence = trial.evidence(database, verification.run(progress))
     if output:
-        evidence.write(output)
+        with never_lost():
+            evidence.write(output)
     if output_format == "json":
         print_json({**evidence.to_json(), **extra})
     else:

@@ -3,9 +3,9 @@ import shlex
 import click
 
 from skipctl.cli import options
-from skipctl.cli.next_step import quote_for_powershell
 from skipctl.cli.output import print_json, warn
 from skipctl.features.explaining import workaround_variables
+from skipctl.support.shell import quote_for_powershell
 
 _SHELLS = {
     "sh": lambda name, value: f"export {name}={shlex.quote(value)}",

@@ -1,4 +1,3 @@
-import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from skipctl.database.inventory import read_inventory
 from skipctl.features.explaining import Explanation, explain
 from skipctl.model.nodeid import split_path
 from skipctl.support.errors import display_path
+from skipctl.support.shell import command_line
 from skipctl.support.text import count
 
 
@@ -75,7 +75,7 @@ def _print(test: Explanation) -> None:
             for signature in rule.error:
                 say(f"    error: {signature}")
             if rule.issue.reproduce:
-                say(f"    reproduce: pytest {shlex.join(rule.issue.reproduce)}")
+                say(f"    reproduce: pytest {command_line(rule.issue.reproduce)}")
     if decision:
         for name, value in decision.env.items():
             say(f"  env: {name}={value}")

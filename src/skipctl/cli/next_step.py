@@ -2,8 +2,6 @@
 
 import itertools
 import os
-import re
-import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +11,7 @@ import click
 from skipctl.cli.output import inform
 from skipctl.history.address import Address, HistoryError
 from skipctl.model.run_record import Redactor
+from skipctl.support.shell import command_line
 
 _MACHINE_FLAGS = {
     "system": "--os",
@@ -28,8 +27,7 @@ class Step:
     words: Sequence[str]
 
     def __str__(self) -> str:
-        quote = _quote_for_windows if sys.platform == "win32" else shlex.quote
-        return f"Next, to {self.purpose}: {' '.join(map(quote, self.words))}"
+        return f"Next, to {self.purpose}: {command_line(self.words)}"
 
 
 def show(step: Step | None) -> None:
@@ -111,17 +109,3 @@ def _without_login(address: str) -> str:
         return str(Address(address))
     except HistoryError:  # `check` goes on without a history that it cannot use
         return "URL"
-
-
-def _quote_for_windows(word: str) -> str:
-    """cmd and PowerShell both read double quotes. Only PowerShell can quote every word."""
-    if re.fullmatch(r"[\w./\\:=+-]+", word):
-        return word
-    if re.fullmatch(r'[^"$`%!\u201c-\u201e]*[^"$`%!\u201c-\u201e\\]', word):
-        return f'"{word}"'
-    return quote_for_powershell(word)
-
-
-def quote_for_powershell(word: str) -> str:
-    # PowerShell also takes typographic quotes as quotes.
-    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

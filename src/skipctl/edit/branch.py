@@ -1,12 +1,12 @@
 """Commit edits on a new branch, leaving the work tree, the index and HEAD as they are."""
 
-import tempfile
 from pathlib import Path
 
 from skipctl.database.repository import list_files, open_repository, path_in
 from skipctl.edit.changes import Changes
 from skipctl.support.commits import current_commit, git
 from skipctl.support.errors import SkipctlError
+from skipctl.support.sharing import scratch_folder
 
 _EXECUTABLE = "100755"
 
@@ -14,7 +14,7 @@ _EXECUTABLE = "100755"
 def commit_on_branch(changes: Changes, branch: str, message: str) -> Path:
     """Return the repository's git folder."""
     folder = changes.database.folder
-    with open_repository(folder, "--branch") as root, tempfile.TemporaryDirectory() as scratch:
+    with open_repository(folder, "--branch") as root, scratch_folder() as scratch:
         contents = {path_in(root, folder / name): new for name, new in changes.contents.items()}
         _check_ready(root, branch, list(contents))
         index = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}

@@ -49,7 +49,8 @@ class Source(NamedTuple):
 
 @contextlib.contextmanager
 def open_source(path: Path) -> Iterator[Source]:
-    with open_text(path) as stream:
+    # A log from Windows may be in a code page. As escapes, its letters still match a rule.
+    with open_text(path, errors="backslashreplace") as stream:
         head = stream.read(_HEAD_CHARACTERS) + stream.readline(limits.LINE_CHARACTERS)
         lines = head.split("\n")[:_LINES_ABOVE_A_HEADER]
         if re.match(r"\s*<(?:\?xml|!DOCTYPE|testsuite)", head) or (

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,6 +10,7 @@ from pathlib import Path
 from skipctl.model.code_skip import CodeSkip
 from skipctl.sources.context import SourceFile
 from skipctl.support.errors import SkipctlError
+from skipctl.support.sharing import scratch_folder
 
 Scope = tuple[str, ...]
 """The names of a class or function, and of those around it. Empty for the module."""
@@ -27,7 +27,7 @@ class Outline:
         self._source: SourceFile | None = None
         self._tree = ast.Module([], [])
         self._lines: dict[str, dict[str, list[int]]] = {}
-        with tempfile.TemporaryDirectory(prefix="skipctl-") as scratch:
+        with scratch_folder() as scratch:
             path = Path(scratch, "source.py")
             path.write_bytes(content)
             try:

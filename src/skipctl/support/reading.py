@@ -59,7 +59,7 @@ def read_bytes(path: Path | str, limit: int) -> bytes:
 
 
 @contextlib.contextmanager
-def open_text(path: Path, limit: int | None = None) -> Iterator[TextIO]:
+def open_text(path: Path, limit: int | None = None, errors: str = "replace") -> Iterator[TextIO]:
     """Stream a file with universal line ends. `limit` refuses a large one before it is read."""
     import gzip
     import zlib
@@ -71,7 +71,7 @@ def open_text(path: Path, limit: int | None = None) -> Iterator[TextIO]:
             raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
             if raw.peek(2)[:2] == b"\x1f\x8b":
                 raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
-            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), "replace")
+            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors)
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from None
 

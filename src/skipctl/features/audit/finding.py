@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from skipctl.sources.context import Context, SourceFile
 from skipctl.sources.purpose import PURPOSES, purpose_of
 from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.memory import collector_paused
+from skipctl.support.sharing import scratch_folder
 from skipctl.support.text import count
 
 _RUN_TIME_FORM = re.compile(
@@ -72,8 +72,8 @@ def find_skips(
     context = suite_context(home, settings.model_copy(update=changes), search.pytest_arguments)
     context = replace(context, environment={**context.environment, **matcher.machine.env})
     stop = StopSignal()
-    with tempfile.TemporaryDirectory(prefix="skipctl-") as scratch:
-        output = Path(scratch)
+    with scratch_folder() as scratch:
+        output = scratch
         variables = plugin_environment(output / "orders", home, context.environment, output=output)
         runner = Runner(replace(context, environment={**context.environment, **variables}), stop)
         listing = list_files(runner)

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from skipctl.runners.runner import Runner, files_of
 from skipctl.runners.selection import Selection, Task
 from skipctl.runners.suite import Listing, SuiteFile, collect_files
 from skipctl.runners.supervisor import StopSignal
+from skipctl.support.sharing import scratch_folder
 
 
 class Marks(NamedTuple):
@@ -39,10 +39,10 @@ class Preview:
 
 def preview(findings: Findings, edited: Mapping[Path, bytes]) -> Preview:
     ids = [file.id for file in findings.files if not file.failure]
-    with tempfile.TemporaryDirectory(prefix="skipctl-") as scratch:
-        runner = _runner(findings, edited, Path(scratch))
+    with scratch_folder() as scratch:
+        runner = _runner(findings, edited, scratch)
         files = collect_files(runner, Listing(ids, [], True, {}, []), ids)
-        said = _read(Path(scratch))
+        said = _read(scratch)
     base = path_parts(str(findings.context.base))
     tests = {test.text(base): test for file in files for test in file.tests}
     marks = {test: Marks(**said["marks"].get(test, {})) for test in tests}
@@ -52,11 +52,11 @@ def preview(findings: Findings, edited: Mapping[Path, bytes]) -> Preview:
 
 def classes_raised(findings: Findings, tests: Sequence[str]) -> dict[str, str]:
     """Run tests, and return the class of each error that an xfail mark accepts."""
-    with tempfile.TemporaryDirectory(prefix="skipctl-") as scratch:
-        runner = _runner(findings, {}, Path(scratch))
+    with scratch_folder() as scratch:
+        runner = _runner(findings, {}, scratch)
         for _ in runner.run_selection(Task(files=files_of(tests)), Selection(list(tests))):
             pass
-        return _read(Path(scratch))["raised"]
+        return _read(scratch)["raised"]
 
 
 def _runner(findings: Findings, edited: Mapping[Path, bytes], scratch: Path) -> Runner:

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from skipctl.model.links import find_links
 from skipctl.results.evidence import AuditRecord, Evidence, Result, SkipResult, Verdict
 from skipctl.runners.context import GivenTests
 from skipctl.sources.purpose import BUG, FLAKY, UNKNOWN, UNSAFE
+from skipctl.support.sharing import scratch_folder
 from skipctl.support.text import count
 
 _WORST_FIRST: tuple[Verdict, ...] = ("still-failing", "changed", "flaky", "not-run", "fixed")
@@ -70,7 +70,7 @@ class Trial:
                     hidden[test] = found.skip.action
                 if test in findings.runnable and test not in self._held_back:
                     is_flaky[test] = is_flaky.get(test, False) or found.purpose == FLAKY
-        with tempfile.TemporaryDirectory(prefix="skipctl-") as scratch:
+        with scratch_folder() as scratch:
             environment = plugin_environment(
                 Path(scratch, "orders"),
                 findings.context.base,

@@ -1,6 +1,5 @@
 """The merge base: its database and inventory, and how the files have changed since."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,6 +12,7 @@ from skipctl.database.repository import cut_off_commits, files_at, open_reposito
 from skipctl.support import limits
 from skipctl.support.commits import blob_sizes, git, read_blobs
 from skipctl.support.errors import SkipctlError
+from skipctl.support.sharing import scratch_folder
 
 _DEEPEN = (
     "this clone is shallow, so fetch the history: `git fetch --unshallow`, "
@@ -43,7 +43,7 @@ class Base:
         name = path_in(self.root, path)
         if not any(file.old == name for file in self.changed_files):
             return {}
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             copy = Path(folder, path.name)
             copy.write_bytes(self.read(name, limits.INVENTORY_BYTES))
             try:

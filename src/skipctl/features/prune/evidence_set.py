@@ -2,7 +2,6 @@
 
 import copy
 import datetime
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -137,7 +136,7 @@ class EvidenceSet:
             if source.ci and doubt.cause != "history-unknown":
                 command = _SETTLE_IN_CI
             elif source.evidence.audit and doubt.cause != "history-unknown":
-                command = shlex.join(["skipctl", "audit", "--verify", *shlex.split(command)[2:]])
+                command = command.replace("skipctl verify", "skipctl audit --verify", 1)
             self._set_aside[key] = SetAside(source.name, doubt.cause, doubt.reason, command, issue)
         if test:
             self._set_aside[key].tests.append(test)

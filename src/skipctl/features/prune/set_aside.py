@@ -1,10 +1,10 @@
 """Why a piece of evidence is no proof, and what would settle it."""
 
-import shlex
 from dataclasses import dataclass, field
 from typing import Literal
 
 from skipctl.results.evidence import Evidence
+from skipctl.support.shell import command_line
 from skipctl.support.text import count
 
 Cause = Literal[
@@ -68,4 +68,4 @@ def verify_command(file: str, evidence: Evidence, *options: str, target: str | N
     words += ["-o", file]
     if evidence.pytest_arguments:
         words += ["--", *evidence.pytest_arguments]
-    return shlex.join(words)
+    return command_line(words)

@@ -1,6 +1,5 @@
 """The past of a check's new failures. Nothing here changes the verdict, or can prevent it."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from skipctl.history.address import Address, HistoryError
 from skipctl.history.fleet import Fleet
 from skipctl.history.ids import stored_id
 from skipctl.support.errors import SkipctlError
+from skipctl.support.shell import command_line
 
 _WAIT_SECONDS = 3
 _TESTS_IN_A_COMMAND = 20
@@ -48,7 +48,7 @@ class Background:
             if len(tests) < failing and len(tests) <= _TESTS_IN_A_COMMAND:
                 words += [f"--test={test}" for test in tests]
             for failure in failures:
-                failure.restore_command = shlex.join(words)
+                failure.restore_command = command_line(words)
 
 
 def look_back(

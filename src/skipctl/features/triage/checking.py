@@ -1,6 +1,5 @@
 """Sort a finished run's outcomes by what the rules expect."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +31,7 @@ from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import headline
 from skipctl.support.errors import display_path
+from skipctl.support.shell import command_line
 from skipctl.support.text import count
 
 _HEADLINE_CHARACTERS = 300
@@ -306,7 +306,7 @@ def _add_command(request: CheckRequest) -> str:
         options += [("--target", request.machine.target), ("--platform", given.platform)]
         options += [("--os", given.os), *(("--tag", tag) for tag in given.tags or ())]
     words = [word for flag, value in options if value for word in (flag, str(value))]
-    return shlex.join(["skipctl", "add", *words])
+    return command_line(["skipctl", "add", *words])
 
 
 def _source_for_add(results: Sequence[Path]) -> str | None:
