@@ -54,7 +54,9 @@ def test_each_fault_costs_only_its_own_test_and_the_run_ends_as_check_does(proje
         {"action": "xfail", "tests": "test_e.py", "error": "absent_and_known"},
         {"action": "skip", "tests": ["test_hidden", "test_f.py"]},
     )
-    project.configure(suite={"timeout": 2, "health_check": [sys.executable, "-c", ""]})
+    check = [sys.executable, "-c", ""]
+    timeout = 10 if sys.platform == "win32" else 2  # a process's first traceback is slow there
+    project.configure(suite={"timeout": timeout, "import_timeout": 120, "health_check": check})
     found = project.json("run", "-o", "out", "-j2", status=1)
     assert found == project.json("check", "out", status=1)
     statuses = {
