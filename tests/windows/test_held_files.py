@@ -49,7 +49,10 @@ def test_an_edit_that_cannot_be_undone_says_so(project, holder):
     )
 
 
-def test_an_interrupt_waits_for_the_end_of_an_edit(project, holder):
+def test_an_interrupt_waits_for_the_end_of_an_edit(project, holder, request):
+    # A shell starts a job in the background with this signal ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     holder.hold(project.db / "b.yaml")
     holder.on_wait = lambda: (signal.raise_signal(signal.SIGINT), holder.close())
     project.skipctl("remove", "a", "b", status=130)
