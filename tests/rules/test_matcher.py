@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from skipctl.rules.conditions import holds
-from skipctl.rules.signatures import failure_text, signature_matches, stable_signature
+from skipctl.rules.signatures import failure_text, signature_matches, stable_signatures
 from skipctl.support.errors import SkipctlError
 from tests.support.memory import action, database, decide, expecting, machine, with_rules
 
@@ -105,7 +105,7 @@ def test_signatures_follow_causes_but_not_context_or_repro_text():
     ],
 )
 def test_a_proposed_signature_leaves_out_what_varies(first, second, other):
-    signature = [stable_signature(first)]
+    signature = stable_signatures([first])
     assert signature_matches(signature, first)
     assert signature_matches(signature, second)
     assert not signature_matches(signature, other)

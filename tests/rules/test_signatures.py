@@ -8,7 +8,6 @@ from skipctl.rules.signatures import (
     check_signature,
     failure_text,
     signature_matches,
-    stable_signature,
     stable_signatures,
 )
 
@@ -57,7 +56,6 @@ def test_a_signature_keeps_what_identifies_and_masks_what_varies(first, same, ot
 def test_each_error_of_a_failure_gets_a_signature():
     failure = join_errors(["A: one", "B: two (x)"])
     assert stable_signatures([failure]) == ["A: one", "B: two (x)"]
-    assert stable_signature(failure) == r"re:A: one|B: two \(x\)"
     assert (
         cause_of(failure) == cause_of(join_errors(["B: two (x)", "A: one"])) != cause_of("A: one")
     )

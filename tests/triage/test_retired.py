@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from skipctl.features.triage.retired import retired_issues
+from skipctl.features.triage.retired import Retirements
 from skipctl.model.nodeid import NodeId, path_parts
 from tests.support import memory
 
@@ -13,7 +13,7 @@ def rule(*names, **fields):
 
 def find(root, platform="bmg"):
     tests = {name: NodeId.parse(f"test_a.py::{name}", path_parts(str(root))) for name in "abcd"}
-    return retired_issues(root / "skiplists", tests, memory.machine(platform))
+    return Retirements(root / "skiplists").find(tests, memory.machine(platform))
 
 
 @pytest.fixture

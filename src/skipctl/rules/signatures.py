@@ -218,14 +218,3 @@ def stable_signatures(failures: Iterable[str]) -> list[str]:
     """Propose an `error` for each error in the failures, without what varies between runs."""
     errors = dict.fromkeys(error for failure in failures for error in split_errors(failure))
     return list(dict.fromkeys(filter(None, map(_signature, errors))))
-
-
-def stable_signature(failure: str) -> str | None:
-    """Propose one `error` for all the errors of a failure; none if it has no text."""
-    signatures = stable_signatures([failure])
-    if len(signatures) < 2:
-        return next(iter(signatures), None)
-    return REGEX_PREFIX + "|".join(
-        text.removeprefix(REGEX_PREFIX) if text.startswith(REGEX_PREFIX) else _escaped(text)
-        for text in signatures
-    )

@@ -46,13 +46,6 @@ class Retired:
     """Otherwise the issue outlived that commit, without the test."""
 
 
-def retired_issues(
-    folder: Path, tests: Mapping[str, NodeId], machine: Machine
-) -> dict[str, Retired]:
-    """For tests that no rule hides today. The answer has the keys of those that one used to."""
-    return Retirements(folder).find(tests, machine) if tests else {}
-
-
 class Retirements:
     """The old versions of a database's issues, read once for any number of machines."""
 
@@ -97,6 +90,7 @@ class Retirements:
             self._old.append(old[0])
 
     def find(self, tests: Mapping[str, NodeId], machine: Machine) -> dict[str, Retired]:
+        """For tests that no rule hides today. The answer has those that one used to."""
         matcher, found = Matcher([self._ruleset], machine), {}
         later: dict[FileChange, Matcher] = {}
         for key, test in tests.items():
