@@ -132,6 +132,7 @@ def test_a_time_may_be_spelled_as_common_tools_print_it(text):
     [
         *("", "01/03/2026", "2026-02-30", "2026-03-01 2:00 PM", "0001-01-01T00:00+05:00"),
         *("Sun Mar  1 02:00:00 CET 2026", "Sun Mar  1 02:00:00 PM UTC 2026"),
+        f"2026-03-01{' ' * 100}02:00",
     ],
 )
 def test_a_doubtful_time_is_refused(text):

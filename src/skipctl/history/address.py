@@ -31,7 +31,7 @@ class Address:
     def file(self) -> Path | None:
         """None for a server."""
         scheme = _SCHEME.match(self.text)
-        if scheme is None and not re.search(r"(?i)password=|:[^\\/]*@", self.text):
+        if scheme is None and not re.search(r"(?i)password=|:[^\\/:]*@", self.text):
             return Path(self.text)
         if self.text.startswith("sqlite:///"):
             return Path(self.text.removeprefix("sqlite:///"))

@@ -9,7 +9,7 @@ _GITHUB_PATH = re.compile(
     r"/([\w-][\w.-]*)/(\.?[\w-][\w.-]*)/(?:issues|pull)/([0-9]{1,12})(?:/\w*)?", re.A
 )
 _JIRA_PATH = re.compile(
-    r"(.*?)/(?:browse|(?:jira/[\w/]*)?projects/\w+/issues)/([A-Za-z]\w*-[0-9]{1,12})/?", re.A
+    r"(.*?)/(?:browse|(?:jira/[\w/]{0,100})?projects/\w+/issues)/([A-Za-z]\w*-[0-9]{1,12})/?", re.A
 )
 _URL = re.compile(r"https?://[^\s<>\"'`|\\\])}]+")
 _SHORTHAND = re.compile(r"(?<![\w/&#])(?:([\w.-]{1,100}/[\w.-]{1,100}))?#([0-9]{2,7})\b")

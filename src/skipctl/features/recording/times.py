@@ -9,7 +9,8 @@ from skipctl.results.evidence import now
 from skipctl.results.sources import Source
 
 _UTC = datetime.timezone.utc
-_TIMESTAMP = re.compile(r"""<testsuites?\s[^>]*\btimestamp=["']([^"']+)""")
+_LONGEST_TIME = 100
+_TIMESTAMP = re.compile(r"""<testsuites?\s[^<>]*\btimestamp=["']([^"']+)""")
 # `fromisoformat` takes few of these spellings before Python 3.11.
 _YEAR_FIRST = re.compile(
     r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))"
@@ -22,6 +23,8 @@ _WITH_MONTH_NAME = re.compile(r"(?=.*\b\d{4}\b)[A-Z]{3}\b.*\d:\d\d (?!.*\b[AP]M\
 def parse_time(text: str) -> datetime.datetime:
     """A time with no zone is this machine's. Raise ValueError unless the meaning is certain."""
     text = text.strip().upper()
+    if len(text) > _LONGEST_TIME:
+        raise ValueError(f"a text of {len(text):,} characters is not a time")
     try:
         if re.fullmatch(r"@?\d{10}", text):
             return datetime.datetime.fromtimestamp(int(text.lstrip("@")), _UTC)
