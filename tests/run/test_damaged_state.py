@@ -1,6 +1,7 @@
 """What a killed run left behind, and a journal that something else wrote to."""
 
 import contextlib
+import json
 import os
 import sys
 
@@ -38,6 +39,20 @@ def test_progress_that_a_power_cut_left_is_named(tmp_path):
         (path,) = tmp_path.glob(".progress/*.jsonl")
         path.write_bytes(path.read_bytes() + b"\0\0\0\n")
         with pytest.raises(SkipctlError, match=r"jsonl:2: this line is damaged"):
+            folder.outcomes("t.py")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"id": 1}, {"error": None}, {"seconds": "1"}, {"properties": [["a"]]}, {"origin": 0}],
+)
+def test_progress_with_a_value_of_the_wrong_type_is_named(tmp_path, change):
+    folder = RunFolder(tmp_path, resume=False)
+    with folder.open(RunRecord({}), {}):
+        folder.append("t.py", [Outcome("t.py::test_a", Status.FAILED, "bad")])
+        (path,) = tmp_path.glob(".progress/*.jsonl")
+        path.write_text(json.dumps(json.loads(path.read_text()) | change) + "\n")
+        with pytest.raises(SkipctlError, match=r"jsonl:1: this line is damaged"):
             folder.outcomes("t.py")
 
 

@@ -18,6 +18,16 @@ _PYTEST_TIMEOUT = "Failed: Timeout"
 _STRICT_XPASS = "[XPASS(strict)]"
 _BETWEEN_ERRORS = "\n--- and also ---\n"
 """Saved results hold this text too."""
+_JSON_TYPES: dict[str, type | tuple[type, ...]] = {
+    "id": str,
+    "status": str,
+    "error": str,
+    "seconds": (int, float),
+    "is_fatal": bool,
+    "assertion": str,
+    "details": str,
+    "properties": list,
+}
 
 
 def join_errors(errors: Iterable[str]) -> str:
@@ -96,13 +106,17 @@ class Outcome:
 
     def to_json(self) -> dict[str, Any]:
         """Return what the runner knows of a test, for its journal."""
-        names = ["id", "status", "error", "seconds", "is_fatal"]
-        names += ["assertion", "details", "properties"]
-        return {name: value for name in names if (value := getattr(self, name))}
+        return {name: value for name in _JSON_TYPES if (value := getattr(self, name))}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Outcome:
-        return cls(**{**data, "status": Status(data["status"])})
+        """Raise KeyError, TypeError or ValueError if it is damaged."""
+        outcome = cls(**{**data, "status": Status(data["status"])})
+        for name, value in data.items():
+            if not isinstance(value, _JSON_TYPES[name]):
+                raise TypeError(f"{name} has the wrong type")
+        outcome.properties = [(str(name), str(value)) for name, value in outcome.properties]
+        return outcome
 
     @property
     def passed(self) -> bool:
