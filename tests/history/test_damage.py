@@ -29,7 +29,11 @@ def recorded(project):
         "runs SET time = 1e300",
         "runs SET machine = 7",
         "runs SET options = '['",
+        "runs SET options = '7'",
+        "runs SET options = '[7]'",
         "machines SET text = '{'",
+        "machines SET text = '[]'",
+        "machines SET text = replace(text, 'bmg', 'pvc')",
         "blocks SET cells = 'x'",
     ],
 )

@@ -45,6 +45,13 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashed, "big", signed=True)
 
 
+def _read_options(text: str) -> list[str]:
+    options = json.loads(text)
+    if not isinstance(options, list) or not all(isinstance(word, str) for word in options):
+        raise DamagedRowError("a run's options cannot be read")
+    return options
+
+
 class History:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -130,10 +137,14 @@ class History:
             raise DamagedRowError("a run cannot be read") from None
 
     def _read_runs(self) -> dict[int, Run]:
-        machines = {n: json.loads(text) for n, _, text in self._execute(select(MACHINES))}
+        machines = {}
+        for number, digest, text in self._execute(select(MACHINES)):
+            if _digest(str(text)) != digest:  # its runs would count for another machine
+                raise DamagedRowError("a machine has changed")
+            machines[number] = json.loads(text)
         columns = [column for column in RUNS.c if column is not RUNS.c.evidence]
         query = select(*columns, RUNS.c.evidence.is_not(None)).order_by(RUNS.c.time, RUNS.c.number)
-        read_options = cache(json.loads)
+        read_options = cache(_read_options)
         return {
             number: Run(
                 key,
