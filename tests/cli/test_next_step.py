@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
 from skipctl import cli
 from skipctl.cli import next_step
+from skipctl.support import shell
 from tests.support.tracker import ok, serving
 
 DB = "known issues"
@@ -129,6 +131,19 @@ def test_the_step_fits_the_outcome(project, line, expected):
         cli.group.get_command(None, words[1]).make_context(words[1], words[2:])
     else:
         assert project.skipctl(*words[1:], status=None).returncode in (0, 1)
+
+
+def test_commands_inside_a_result_name_the_database_too(project):
+    [entry] = json.loads(call(project, "prune old.json --format json").stdout)["set_aside"]
+    assert shlex.split(entry["command"]) == ["skipctl", "verify", "--db", DB, "-o", "old.json"]
+    summary = call(project, "check one.xml --format markdown").stdout
+    assert f"skipctl add --from one.xml --db '{DB}' --cause N" in summary.replace('"', "'")
+
+
+def test_a_path_keeps_its_backslash(project, monkeypatch):
+    monkeypatch.setattr(shell, "sys", SimpleNamespace(platform="win32"))
+    (project.root / "a" / "b").mkdir(parents=True)
+    assert r" --root a\b " in call(project, r"check one.xml --root 'a\b'").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -71,7 +70,7 @@ def step_after(
     found = check.overall
     history = next_step.history() if check.background and not check.background.warnings else []
     if causes := {found.tests[test].cause for test in (*found.ids("new"), *found.ids("changed"))}:
-        words = shlex.split(check.add_command)[1:]
+        words = ["add", *check.add_arguments]
         if len(causes) == 1:
             return next_step.skipctl("file this as a known issue", *words, *history)
         purpose = "file each cause as a known issue (--cause N files one)"

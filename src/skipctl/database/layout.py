@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skipctl.support import limits
-from skipctl.support.errors import SkipctlError
+from skipctl.support.errors import SkipctlError, display_path
 from skipctl.support.reading import read_bytes, too_large, unreadable
 
 DEFAULT_FOLDER = "skiplists"
@@ -37,6 +37,14 @@ def split_folders(text: str) -> list[str]:
 def nearest_database(start: Path) -> Path | None:
     candidates = (folder / DEFAULT_FOLDER for folder in (start, *start.parents))
     return next((candidate for candidate in candidates if candidate.is_dir()), None)
+
+
+def database_option(folder: Path) -> list[str]:
+    """Return the words that a printed command needs to find this database from here."""
+    nearest = nearest_database(Path.cwd())
+    if not folder.exists() or (nearest and nearest.samefile(folder)):
+        return []
+    return ["--db", display_path(folder)]
 
 
 def repository_root(folder: Path) -> Path:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skipctl.database.layout import database_option
 from skipctl.database.loading import Database
 from skipctl.features.prune.ci_machines import CiMachine
 from skipctl.features.prune.code_history import CodeHistory, code_history
@@ -19,6 +20,7 @@ from skipctl.model.nodeid import Arguments, NodeId
 from skipctl.results.evidence import Coverage, Evidence, Result, now, read_evidence
 from skipctl.rules.rules import Rule
 from skipctl.support.errors import SkipctlError
+from skipctl.support.shell import command_line
 from skipctl.support.text import count
 
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
@@ -88,6 +90,7 @@ class EvidenceSet:
         self._max_age_days = max_age_days
         self._trust_stated = trust_stated
         self._base = database.catalog.base
+        self._database_option = database_option(database.folder)
         self._tests: dict[str, NodeId] = {}
         self._selecting: dict[str, list[Rule]] = {}
         for name, entry in sorted(evidence.items(), key=lambda item: item[1].time):
@@ -135,8 +138,10 @@ class EvidenceSet:
             command = doubt.command or verify_command(source.name, source.evidence)
             if source.ci and doubt.cause != "history-unknown":
                 command = _SETTLE_IN_CI
-            elif source.evidence.audit and doubt.cause != "history-unknown":
-                command = command.replace("skipctl verify", "skipctl audit --verify", 1)
+            else:
+                name = ["audit", "--verify"] if source.evidence.audit else ["verify"]
+                start = command_line(["skipctl", *name, *self._database_option])
+                command = command.replace("skipctl verify", start, 1)
             self._set_aside[key] = SetAside(source.name, doubt.cause, doubt.reason, command, issue)
         if test:
             self._set_aside[key].tests.append(test)

@@ -7,6 +7,7 @@ from pathlib import Path
 from skipctl.database.choice import MachineChoice
 from skipctl.database.compiled import Catalog
 from skipctl.database.inventory import Inventory, read_inventory
+from skipctl.database.layout import database_option
 from skipctl.features.triage.background import Background, look_back
 from skipctl.features.triage.causes import Causes
 from skipctl.features.triage.classified import (
@@ -31,7 +32,6 @@ from skipctl.rules.judge import rules_expecting
 from skipctl.rules.matcher import Decision, Matcher
 from skipctl.rules.signatures import headline
 from skipctl.support.errors import display_path
-from skipctl.support.shell import command_line
 from skipctl.support.text import count
 
 _HEADLINE_CHARACTERS = 300
@@ -75,8 +75,9 @@ class Check:
     """Each test under the worst category that it has on any machine."""
     background: Background | None = None
     cause_numbers: dict[str, int] = field(default_factory=dict)
-    add_command: str = "skipctl add --from RESULTS"
-    """The command that files these results."""
+    add_arguments: Sequence[str] = ("--from", "RESULTS")
+    """With these, `skipctl add` files the results."""
+    database_option: Sequence[str] = ()
     _causes: Causes = field(default_factory=Causes)
     _errors: dict[str, str] = field(default_factory=dict)
 
@@ -285,17 +286,19 @@ def check_results(catalog: Catalog, request: CheckRequest) -> Check:
         earlier = tests_of_run(request.earlier, check.locator)
         check.expected = Expected([*check.inventory.items(), *earlier])
     check.read(request.results)
-    check.add_command = _add_command(request)
+    check.add_arguments = _add_arguments(request)
+    check.database_option = database_option(catalog.databases[0].folder)
     if request.history and check.in_hand:
         check.background = look_back(catalog, check.machines, request.history, check.in_hand)
         given = {"--target": choice and choice.target, "--root": request.root}
         options = [f"{flag}={value}" for flag, value in given.items() if value]
+        options += check.database_option
         failing = sum(len(check.overall.ids(category)) for category in FAILING_CATEGORIES)
         check.background.write_commands(_source_for_add(request.results), options, failing)
     return check
 
 
-def _add_command(request: CheckRequest) -> str:
+def _add_arguments(request: CheckRequest) -> list[str]:
     sources = list(map(display_path, request.results))
     if Path("-") in request.results or len(sources) > _SOURCES_IN_A_COMMAND:
         sources = ["RESULTS"]
@@ -305,8 +308,7 @@ def _add_command(request: CheckRequest) -> str:
         given = request.machine.overrides
         options += [("--target", request.machine.target), ("--platform", given.platform)]
         options += [("--os", given.os), *(("--tag", tag) for tag in given.tags or ())]
-    words = [word for flag, value in options if value for word in (flag, str(value))]
-    return command_line(["skipctl", "add", *words])
+    return [word for flag, value in options if value for word in (flag, str(value))]
 
 
 def _source_for_add(results: Sequence[Path]) -> str | None:

@@ -12,6 +12,7 @@ from skipctl.features.triage.classified import (
     ClassifiedOutcome,
 )
 from skipctl.features.triage.matrix import OTHER_STATES, Cell, causes_against_machines
+from skipctl.support.shell import command_line
 from skipctl.support.text import count, markdown, markdown_code, shorten
 
 TABLE_HEADING = "Causes by machine"
@@ -198,7 +199,8 @@ def as_markdown(check: Check) -> str:
         lambda text: f"  - {markdown_code(text)}",
     )
     if check.overall.ids("new") or check.overall.ids("changed"):
-        command = markdown_code(f"{check.add_command} --cause N")
+        words = ["skipctl", "add", *check.add_arguments, *check.database_option, "--cause", "N"]
+        command = markdown_code(command_line(words))
         lines += [
             "",
             f"To file a cause, run {command}; with `--split` instead, each gets an issue.",
