@@ -68,21 +68,22 @@ class Outcomes:
         self._attempt.has_returned = True
 
     # The outermost wrapper sees the outcome after unittest's and the xfail marker's hooks.
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, Any, None]:
+    ) -> Generator[None, Any, Any]:
         is_under_rule = DECISION in item.stash
         if is_under_rule and call.when == "setup":
             self._attempt = _Attempt(is_poisoned=self._faults.culprit_for(item) is not None)
         raised = call.excinfo
-        result = yield
+        report = yield
         if self._machine_note:
-            result.get_result().skipctl_worker, self._machine_note = self._machine_note, None
+            report.skipctl_worker, self._machine_note = self._machine_note, None
         if self._faults.culprit is not None:
-            self._victims.mark(item, result.get_result())
+            self._victims.mark(item, report)
         if is_under_rule:
-            self._settle(item, call, raised, result.get_result())
+            self._settle(item, call, raised, report)
+        return report
 
     def _settle(
         self,
