@@ -62,27 +62,20 @@ def _facts(machine: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in machine.items() if key != "sources"}
 
 
-class Recording:
-    """In the process that writes the XML. An xdist worker's first report brings its machine."""
+class WorkerMachines:
+    """In xdist's controller. A worker's first report brings its machine."""
 
-    def __init__(
-        self, config: pytest.Config, catalog: Catalog, own_machine: Callable[[], Machine]
-    ) -> None:
-        self.expects_several_machines = False
-        self._config = config
-        self._catalog = catalog
-        self._own_machine = own_machine
-        commit = current_commit(catalog.databases[0].folder)
-        self._record = RunRecord({}, effective_arguments(config), commit=commit)
-        self._machines: list[dict[str, Any]] = []
+    def __init__(self) -> None:
+        self.expects_several = False
+        self.seen: list[dict[str, Any]] = []
         self._property_of_worker: dict[object, tuple[str, str]] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         if worker := getattr(report, "skipctl_worker", None):
             machine = worker["facts"]
-            self._machines.append(machine)
-            if self.expects_several_machines or _facts(machine) != _facts(self._machines[0]):
+            self.seen.append(machine)
+            if self.expects_several or _facts(machine) != _facts(self.seen[0]):
                 text = json.dumps(Redactor().machine(machine))
                 self._property_of_worker[report.node] = (junit.MACHINE, text)
         if self._property_of_worker:
@@ -90,12 +83,28 @@ class Recording:
             if own and own not in report.user_properties:
                 report.user_properties.append(own)
 
+
+class Recording:
+    """In the process that writes the XML."""
+
+    def __init__(
+        self, config: pytest.Config, catalog: Catalog, own_machine: Callable[[], Machine]
+    ) -> None:
+        self._config = config
+        self._catalog = catalog
+        self._own_machine = own_machine
+        commit = current_commit(catalog.databases[0].folder)
+        self._record = RunRecord({}, effective_arguments(config), commit=commit)
+        self.workers = WorkerMachines()
+        if config.pluginmanager.has_plugin("dsession"):  # its hook costs every test a little
+            config.pluginmanager.register(self.workers, "skipctl-worker-machines")
+
     def _satisfied_target(self, facts: Mapping[str, Any]) -> str | None:
         return only_satisfied(Machine.from_json(facts, self._catalog.table), self._catalog.targets)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        machines = self._machines or [self._own_machine().to_json()]
+        machines = self.workers.seen or [self._own_machine().to_json()]
         targets = set(map(self._satisfied_target, machines))
         self._record.machine = machines[0]
         self._record.target = named_target(self._config)

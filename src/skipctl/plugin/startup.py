@@ -161,7 +161,7 @@ class Startup:
             peers = [machine.to_json() for machine in self._machines.values()]
         if self._recording:
             facts = [machine.to_json() for machine in local]
-            self._recording.expects_several_machines = any(each != facts[0] for each in facts)
+            self._recording.workers.expects_several = any(each != facts[0] for each in facts)
         folders = [str(database.folder) for database in self._catalog.databases]
         self._shared = {"folders": folders, "peers": peers}
 
