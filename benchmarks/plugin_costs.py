@@ -66,16 +66,14 @@ def one_file(bench):
 
 
 def running(bench):
-    """Under cachegrind all 180,000 would take hours. With fewer, the start weighs more."""
-    files = _FILES_OF_25_000_TESTS if bench.counts_instructions else 100
-    [database] = _prepare(bench, files, 10_000)
+    """Under cachegrind this takes most of an hour."""
+    [database] = _prepare(bench, 100, 10_000)
     plain, ours = bench.side_by_side(
         [*PYTEST, "--junitxml=plain.xml"],
         [*PYTEST, "--junitxml=ours.xml", *with_db(database)],
         cwd="suite",
     )
-    name = f"running {files * workload.TESTS_PER_FILE:,} tests with JUnit on"
-    _compare(bench, name, ours, plain, 1.05)
+    _compare(bench, "running 180,000 tests with JUnit on", ours, plain, 1.05)
 
 
 def against_pytest_skip(bench):
