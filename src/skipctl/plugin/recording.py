@@ -96,8 +96,6 @@ class Recording:
         commit = current_commit(catalog.databases[0].folder)
         self._record = RunRecord({}, effective_arguments(config), commit=commit)
         self.workers = WorkerMachines()
-        if config.pluginmanager.has_plugin("dsession"):  # its hook costs every test a little
-            config.pluginmanager.register(self.workers, "skipctl-worker-machines")
 
     def _satisfied_target(self, facts: Mapping[str, Any]) -> str | None:
         return only_satisfied(Machine.from_json(facts, self._catalog.table), self._catalog.targets)

@@ -114,6 +114,8 @@ class Startup:
             self._config.pluginmanager.register(self._recording, "skipctl-recording")
         # Not earlier: a conftest.py may choose the worker's GPU in its pytest_configure.
         if self._config.pluginmanager.has_plugin("dsession"):
+            if self._recording:
+                self._config.pluginmanager.register(self._recording.workers, "skipctl-workers")
             self._config.pluginmanager.register(Replacement(self._config), "skipctl-replacement")
             return
         try:
